@@ -1,0 +1,1 @@
+"""Images, manifests, the pixel cache, views, strategies and splits."""

@@ -1,0 +1,98 @@
+"""The pixel cache: each image decoded once per size, in a file that all workers map into memory.
+
+`pixels-SIZE.u8` is rows of SIZE x SIZE x 3 bytes, and line N of `pixels-SIZE.index` is the content of row N.
+Both only grow, so a row number stays valid, and whatever a crash left half-written is cut off.
+"""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .decoding import UnreadableError, decode_squares
+from .errors import InputError
+from .files import DIGEST_CHARACTERS
+from .parallel import Track, in_threads
+
+_LINE_BYTES = DIGEST_CHARACTERS + 1
+_COMMIT_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class PixelCache:
+    folder: Path
+    size: int
+
+    @property
+    def pixel_file(self) -> Path:
+        return self.folder / f"pixels-{self.size}.u8"
+
+    @property
+    def index_file(self) -> Path:
+        return self.pixel_file.with_suffix(".index")
+
+    @property
+    def row_bytes(self) -> int:
+        return self.size * self.size * 3
+
+    def __len__(self) -> int:
+        if not (self.pixel_file.exists() and self.index_file.exists()):
+            return 0
+        return min(self.pixel_file.stat().st_size // self.row_bytes, self.index_file.stat().st_size // _LINE_BYTES)
+
+    def rows(self) -> dict[str, int]:
+        """The row of each content."""
+        contents = self.index_file.read_text().split()[:count] if (count := len(self)) else []
+        return {content: row for row, content in enumerate(contents)}
+
+    def pixels(self) -> np.ndarray:
+        """(rows, size, size, 3), read-only and shared with every other process that maps it."""
+        return np.memmap(self.pixel_file, np.uint8, "r", shape=(len(self), self.size, self.size, 3))
+
+    def append(self, images: Mapping[str, np.ndarray]) -> None:
+        count = len(self)
+        with self.pixel_file.open("ab") as pixels, self.index_file.open("ab") as index:
+            pixels.truncate(count * self.row_bytes)
+            index.truncate(count * _LINE_BYTES)
+            pixels.writelines(image.data for image in images.values())
+            pixels.flush()
+            os.fsync(pixels.fileno())  # the index must never name a row that a power cut can lose
+            index.write("".join(f"{content}\n" for content in images).encode())
+
+
+def fill_caches(
+    folder: Path, sizes: Sequence[int], files: Mapping[str, Path], bits: int, track: Track
+) -> dict[str, str]:
+    """Decode the `files` (by content) that a size lacks. Returns why, for each content that can't be decoded."""
+    caches = {size: PixelCache(folder, size) for size in sizes}
+    cached = {size: cache.rows() for size, cache in caches.items()}
+    lacking = {content: [size for size in caches if content not in cached[size]] for content in files}
+    contents = [content for content in files if lacking[content]]
+    needed = sum(caches[size].row_bytes for content in contents for size in lacking[content])
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(f"The pixel cache needs {needed / 1e9:.2f} GB, but {folder} has {free / 1e9:.2f} GB free.")
+
+    def decode(content: str) -> list[np.ndarray] | UnreadableError:
+        try:
+            return decode_squares(files[content], lacking[content], bits)
+        except UnreadableError as error:
+            return error
+
+    waiting: dict[int, dict[str, np.ndarray]] = {size: {} for size in caches}
+    unreadable = {}
+    for squares, content in zip(in_threads(decode, contents, "Decoding images", track), contents, strict=True):
+        if isinstance(squares, UnreadableError):
+            unreadable[content] = str(squares)
+            continue
+        for size, square in zip(lacking[content], squares, strict=True):
+            waiting[size][content] = square
+            if len(waiting[size]) * square.nbytes >= _COMMIT_BYTES:
+                caches[size].append(waiting[size])
+                waiting[size].clear()
+    for size, images in waiting.items():
+        if images:
+            caches[size].append(images)
+    return unreadable

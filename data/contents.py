@@ -1,0 +1,50 @@
+"""Naming each image by its content, without reading unchanged files again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .decoding import UnreadableError, bit_depth, deep_peak
+from .files import digest, file_digest, read_json, write_json
+from .parallel import Track, in_threads
+
+
+@dataclass(frozen=True)
+class Contents:
+    by_path: dict[str, str]
+    bits: int  # the depth of the images that have more than 8 bits a channel
+    unreadable: dict[str, str]  # path -> why
+
+
+def identify(root: Path, paths: Sequence[str], memo_file: Path, track: Track) -> Contents:
+    memo: dict[str, list] = read_json(memo_file) or {}
+    unreadable: dict[str, str] = {}
+    stamps: dict[str, list[int]] = {}
+    for path in paths:
+        try:
+            stat = (root / path).stat()
+            # The change time catches a file replaced by one of the same size and modification time.
+            stamps[path] = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        except OSError as error:
+            unreadable[path] = f"it can't be read ({error.strerror})"
+
+    def read(path: str) -> list | UnreadableError:
+        try:
+            peak = deep_peak(root / path)  # first, so that a whole slide is refused before it is hashed
+            return [stamps[path], file_digest(root / path), peak]
+        except UnreadableError as error:
+            return error
+
+    known = {path: memo[path] for path, stamp in stamps.items() if path in memo and memo[path][0] == stamp}
+    changed = [path for path in stamps if path not in known]
+    for entry, path in zip(in_threads(read, changed, "Reading images", track), changed, strict=True):
+        if isinstance(entry, UnreadableError):
+            unreadable[path] = str(entry)
+        else:
+            known[path] = entry
+    if known != memo:
+        write_json(memo_file, known, durable=False)
+    # One depth for the whole set, or a dark image would be brightened more than a light one.
+    bits = bit_depth(max((peak for _, _, peak in known.values()), default=0))
+    by_path = {path: digest(content, bits) if peak else content for path, (_, content, peak) in known.items()}
+    return Contents(by_path, bits, unreadable)

@@ -1,0 +1,49 @@
+"""The error for bad input, and the wording that its messages share."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """Something that the user must put right. It carries every problem found, not only the first."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+def refuse(problems: Iterable[str]) -> None:
+    """Raise the problems, if there are any."""
+    if found := list(problems):
+        raise InputError(*found)
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    """Add a block's refusal to `problems`, so that independent checks are reported in one pass."""
+    try:
+        yield
+    except InputError as error:
+        problems.extend(error.problems)
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A "Did you mean" sentence to append, or nothing when no choice is close."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[matches[0]]!r}?" if matches else ""
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

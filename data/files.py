@@ -1,0 +1,72 @@
+"""Writing files so that a crash leaves the old or the new one, and naming things by their content."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+DIGEST_CHARACTERS = 32
+
+
+@contextmanager
+def replacing(target: Path, staging: Path | None = None, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path, and rename it over `target` once the block has written it.
+
+    Removing the `staging` folder revokes the right to write: see `Lease`.
+    `durable` waits for the disk, so that the file also survives a power cut.
+    """
+    scratch = (staging or target.parent) / f".partial-{uuid.uuid4().hex[:12]}{target.suffix}"
+    try:
+        yield scratch
+        if durable:
+            with scratch.open("rb") as written:
+                os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(target: Path, value: Any, staging: Path | None = None, *, durable: bool = True) -> None:
+    with replacing(target, staging, durable=durable) as scratch:
+        scratch.write_text(json.dumps(value), encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    """The file's value, or None if it is missing or cut short."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def share(source: Path, target: Path, staging: Path | None = None) -> None:
+    """Give `source` a second name. Only a file system without hard links pays for a copy."""
+    with replacing(target, staging, durable=False) as scratch:
+        try:
+            scratch.hardlink_to(source)
+        except OSError:
+            shutil.copyfile(source, scratch)
+
+
+def digest(*parts: Any) -> str:
+    """A hash of bytes and JSON values that is the same on every machine and in every release."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        encoded = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
+        hasher.update(len(encoded).to_bytes(8, "little"))
+        hasher.update(encoded)
+    return hasher.hexdigest()[:DIGEST_CHARACTERS]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_CHARACTERS]
+
+
+def seed_from(*parts: Any) -> int:
+    return int(digest(*parts)[:15], 16)

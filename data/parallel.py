@@ -1,0 +1,42 @@
+"""Working through many images on all cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Wraps an iterable in a progress bar, given a description and the total.
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+
+def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
+    return items
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, which a batch system may have narrowed."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str, track: Track
+) -> Iterable[Result]:
+    """Results in order, with few enough in flight that memory doesn't grow with the data set.
+
+    Threads suffice because decoders and hashes release the interpreter lock.
+    """
+    threads, per_task = usable_cores(), 8
+    window = threads * per_task * 8
+
+    def results() -> Iterator[Result]:
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, len(items), window):
+                stop = min(start + window, len(items))
+                tasks = (items[first : first + per_task] for first in range(start, stop, per_task))
+                for done in pool.map(lambda task: [work(item) for item in task], tasks):
+                    yield from done
+
+    return track(results(), description, len(items)) if items else ()
