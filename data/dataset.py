@@ -99,7 +99,9 @@ def _number_folds(given: pd.Series, notes: list[str]) -> pd.Series:
     given = given.str.replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
     names = sorted(given.unique(), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name))
     if len(names) < 2:
-        raise InputError(f"The manifest's fold column holds only {names[0]!r}. Set data.fold_column = \"\" to ignore it.")
+        raise InputError(
+            f'The manifest\'s fold column holds only {names[0]!r}. Set data.fold_column = "" to ignore it.'
+        )
     numbers = {name: number for number, name in enumerate(names, 1)}
     renamed = [f"{name} is fold {number}" for name, number in numbers.items() if name != str(number)]
     notes.append(f"The manifest gives the {len(names)} test folds{': ' if renamed else ''}{some(renamed)}.")

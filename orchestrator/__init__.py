@@ -1,0 +1,23 @@
+"""augsweep's commands as Python functions: each takes a study folder, like the command of the same name."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ..data.errors import InputError
+
+if TYPE_CHECKING:
+    from .commands.demo import demo
+    from .commands.init import init
+    from .commands.plan import plan
+    from .commands.run import run
+    from .commands.status import status
+    from .commands.ui import ui
+
+__all__ = ["InputError", "demo", "init", "plan", "run", "status", "ui"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` and `status` don't wait for pandas and torch.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".commands.{name}", __name__), name)

@@ -1,0 +1,111 @@
+"""The command line. Each command only calls the Python function of the same name."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from .. import orchestrator
+from ..data.errors import InputError
+from .interrupts import on_interrupt
+
+FAILED, BAD_INPUT = 1, 2
+_MOST_PROBLEMS_SHOWN = 200
+
+app = typer.Typer(
+    help="Find out which part of an image data set to augment, and when, without leaking test images.",
+    epilog="Example: augsweep demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+Gpus = Annotated[int | None, typer.Option(min=0, help="How many GPUs to use; 0 for the CPU. Default: all visible.")]
+TrialsPerGpu = Annotated[int | None, typer.Option(min=1, help="How many trials share a GPU.")]
+
+
+@app.command(epilog="Example: augsweep demo my-demo")
+def demo(study: Study = Path("demo-study")) -> None:
+    """Run a small whole study on synthetic tiles, offline."""
+    raise typer.Exit(FAILED if orchestrator.demo(study).unfinished else 0)
+
+
+@app.command(epilog=r"Example: augsweep init bladder --images tiles/ --group '(P\d+)_'")
+def init(
+    study: Study,
+    images: Annotated[Path, typer.Option(help="Class folders, or a manifest.")],
+    group: Annotated[list[str] | None, typer.Option(help="A manifest column or path pattern for patients.")] = None,
+) -> None:
+    """Write a commented study.toml, with the paper's settings."""
+    orchestrator.init(study, images, group=group or ())
+
+
+@app.command(epilog="Example: augsweep plan bladder")
+def plan(study: Study, gpus: Gpus = None, trials_per_gpu: TrialsPerGpu = None) -> None:
+    """Check the data, and show the splits, leaks, trials, time and disk."""
+    orchestrator.plan(study, gpus=gpus, trials_per_gpu=trials_per_gpu)
+
+
+@app.command(epilog="Example: augsweep run bladder --only strategy=C,E --only fold=3")
+def run(
+    study: Study,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Pick trials by strategy, model, fold or repeat.")
+    ] = None,
+    gpus: Gpus = None,
+    trials_per_gpu: TrialsPerGpu = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Let a changed study set finished trials aside.")] = False,
+) -> None:
+    """Run whatever is missing or failed. This is also resume."""
+    outcome = orchestrator.run(study, only=only or (), gpus=gpus, trials_per_gpu=trials_per_gpu, yes=yes)
+    raise typer.Exit(FAILED if outcome.unfinished else 0)
+
+
+@app.command(epilog="Example: augsweep status bladder --json")
+def status(study: Study, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show the matrix at a glance, and why each failure failed."""
+    summary = orchestrator.status(study, quiet=as_json)
+    if as_json:
+        print(json.dumps(summary, indent=1))
+    raise typer.Exit(FAILED if summary["counts"]["failed"] else 0)
+
+
+@app.command(epilog="Example: augsweep ui bladder --port 5001")
+def ui(
+    study: Study,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any that is free.")] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Open MLflow's UI on the study."""
+    orchestrator.ui(study, port=port, browser=browser)
+
+
+def main() -> None:
+    def interrupt(number: int) -> NoReturn:
+        sys.exit(128 + number)
+
+    try:
+        with on_interrupt(interrupt):
+            app(prog_name="augsweep")
+    except InputError as error:
+        _refuse(error.problems)
+    except OSError as error:
+        _refuse([f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."])
+
+
+def _refuse(problems: Sequence[str]) -> NoReturn:
+    from .terminal import Terminal
+
+    terminal = Terminal(stderr=True)
+    shown = problems[:_MOST_PROBLEMS_SHOWN] if terminal.is_terminal else problems
+    for problem in shown:
+        terminal.say(f"Error: {problem}", "red")
+    if len(shown) < len(problems):
+        terminal.say(f"... and {len(problems) - len(shown):,} more. Add 2>problems.txt to the command to get them all.")
+    sys.exit(BAD_INPUT)

@@ -1,0 +1,126 @@
+"""`augsweep plan`."""
+
+import shutil
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ...data.errors import counted
+from ...data.leaks import leak_of, prove
+from ...data.strategies import STRATEGIES
+from ..estimates import disk_bytes, planned_seconds
+from ..jobs import make_jobs
+from ..matrix import Matrix
+from ..planning import Plan, make_plan
+from ..resources import choose_slots
+from ..shelving import describe_change, displaced, returning
+from ..study import Study, StudyPath
+from ..terminal import Terminal, duration, plain, size, table
+from ..trials import Record, Trial, read_record
+
+
+@dataclass(frozen=True)
+class Preview:
+    trials: list[Trial]
+    to_run: list[Trial]
+    runs: int
+    splits: pd.DataFrame  # a row for each (strategy, repeat, fold): its parts' sizes, what they share, and `leak`
+    seconds: tuple[float, float]  # if every trial stops as early as it can, and if none stops early
+    disk_bytes: tuple[float, float]
+    warnings: list[str]
+
+
+def plan(
+    study: StudyPath, *, gpus: int | None = None, trials_per_gpu: int | None = None, quiet: bool = False
+) -> Preview:
+    """Check the study and say what `run` would do. Fetches weights and fills the pixel cache, but trains nothing."""
+    terminal, opened = Terminal(quiet=quiet), Study.open(study)
+    made = make_plan(opened, terminal.track)
+    matrix, warnings = made.matrix, list(made.warnings)
+    _show_data(terminal, made)
+    splits = _proved_splits(made)
+    _show_splits(terminal, splits)
+
+    leaving = displaced(opened, matrix)
+    records = _records_after_shelving(made, leaving)
+    to_run = [trial for trial in matrix.trials if records[trial].state != "finished"]
+    jobs, runs = make_jobs(to_run, made.part_sizes), sum(len(trial.test_sets) for trial in matrix.trials)
+    models = (
+        f"{m.name} ({m.image_size} px, {'pretrained' if m.weights else 'random weights'})"
+        for m in matrix.models.values()
+    )
+    terminal.say(f"\nModels: {', '.join(models)}")
+    terminal.say(
+        f"{counted(len(matrix.trials), 'trial')}, {counted(runs, 'run')}. "
+        f"To do: {counted(len(to_run), 'trial')}, in {counted(len(jobs), 'job')} since twins train once."
+    )
+    seconds = disk = (0.0, 0.0)
+    if jobs:
+        asked = made.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)
+        slots = choose_slots(asked, matrix.models.values(), made.recipe.batch_size)
+        with terminal.status("Timing the models"):
+            seconds, disk = planned_seconds(made, jobs, records, slots), disk_bytes(made, jobs, slots)
+        least, most = map(duration, seconds)
+        span = f"about {most}" if least == most else f"{least} if all stop early, up to {most} if none does"
+        terminal.say(f"Time on {slots}: {span}.")
+        free, cached = shutil.disk_usage(opened.root).free, sum(f.stat().st_size for f in opened.cache.glob("*.u8"))
+        terminal.say(
+            f"Disk: {size(disk[0])} to {size(disk[1])} more, of {size(free)} free. The cache has {size(cached)}."
+        )
+        if free < disk[1]:
+            warnings.append("The disk may fill up before the sweep ends.")
+    if change := describe_change(Matrix.load(opened), matrix, leaving):
+        warnings.append(f"{change} `run` will need --yes.")
+    for warning in warnings:
+        terminal.warn(warning)
+    return Preview(matrix.trials, to_run, runs, splits, seconds, disk, warnings)
+
+
+def _records_after_shelving(made: Plan, leaving: list[Record]) -> dict[Trial, Record]:
+    coming, vacated = returning(made.study, made.matrix, leaving), {record.folder for record in leaving}
+    records = made.matrix.records(made.study)
+    for trial, record in records.items():
+        if trial.folder_name in coming:
+            records[trial] = read_record(coming[trial.folder_name], made.matrix.max_epochs)
+        elif record.folder in vacated:
+            records[trial] = Record(record.folder, "pending", {})
+    return records
+
+
+def _proved_splits(made: Plan) -> pd.DataFrame:
+    rows = []
+    for letter, repeat, fold in dict.fromkeys((t.strategy, t.repeat, t.fold) for t in made.matrix.trials):
+        split = made.deals[repeat - 1].split(made.dataset, STRATEGIES[letter], fold)
+        counts = prove(made.dataset, split, STRATEGIES[letter], made.by_unit)
+        rows.append({"strategy": letter, "repeat": repeat, "fold": fold, "leak": leak_of(counts)} | counts)
+    return pd.DataFrame(rows)
+
+
+def _show_data(terminal: Terminal, made: Plan) -> None:
+    about = made.matrix.dataset
+    terminal.say(f"{counted(about['images'], 'image')} in {counted(about['units'], 'unit')}", "bold")
+    grid = table("class", "images", "units")
+    for label, images in made.dataset.images.groupby("label"):
+        grid.add_row(plain(str(label)), f"{len(images):,}", f"{images['unit'].nunique():,}")
+    terminal.show(grid)
+    for note in made.notes:
+        terminal.say(note)
+
+
+def _show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
+    terminal.say("\nSamples in a fold, and the images/units that training shares with each other part (means)", "bold")
+    grid = table("strategy", "leak", "train", "validation", "test", "shared: validation", "shared: test", left=2)
+    for letter, folds in splits.groupby("strategy"):
+        mean = folds.mean(numeric_only=True)
+        leak = next(kind for kind in ("test", "validation", "none") if (folds["leak"] == kind).any())
+        grid.add_row(
+            f"{letter} {STRATEGIES[str(letter)].name}",
+            leak,
+            *(f"{mean[f'{part}_samples']:,.0f}" for part in ("train", "validation", "test")),
+            *(
+                f"{mean[f'shared_train_{part}_images']:,.0f}/{mean[f'shared_train_{part}_units']:,.0f}"
+                for part in ("validation", "test")
+            ),
+            style="" if leak == "none" else "yellow",
+        )
+    terminal.show(grid)

@@ -1,0 +1,61 @@
+"""`augsweep status`. It reads only small files, so it is quick, and safe beside a `run`."""
+
+from collections import Counter
+from itertools import product
+from typing import Any, get_args
+
+from ..displays import matrix_view, retry_command, show_failures
+from ..matrix import Matrix
+from ..settings import Settings
+from ..settings_file import read_settings
+from ..study import Study, StudyPath
+from ..terminal import Terminal
+from ..trials import FAILURE_LOG, Record, State, Trial
+
+
+def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
+    """Each trial's state as of the last `run`, and why each failure failed; the same as `status --json`."""
+    terminal, opened = Terminal(quiet=quiet), Study.open(study)
+    settings, matrix, lease = read_settings(opened.settings_file), Matrix.load(opened), opened.live_lease()
+    records = matrix.records(opened, lease) if matrix else _not_yet_run(opened, settings)
+    changed = matrix.changed_settings(settings.decisive()) if matrix else []
+    runs = {t: len(t.test_sets) for t in records}
+    counts = Counter(record.state for record in records.values())
+    summary = {
+        "study": str(opened.root),
+        "running": lease is not None,
+        "counts": {state: counts[state] for state in get_args(State)},
+        "runs": {"finished": sum(runs[t] for t in runs if records[t].state == "finished"), "total": sum(runs.values())},
+        "changed_settings": changed,
+        "trials": [_describe(opened, trial, record) for trial, record in records.items()],
+    }
+    activity = "A run is in progress." if lease else "No run is in progress."
+    terminal.say(
+        f"{opened.root.name}: {summary['runs']['finished']} of {sum(runs.values())} runs finished. {activity}", "bold"
+    )
+    terminal.show(matrix_view({trial: record.state for trial, record in records.items()}))
+    for trial, record in records.items():
+        if record.state in ("running", "interrupted"):
+            terminal.say(f"{trial}: {record.state} at epoch {record.epochs_done:.1f}")
+    show_failures(terminal, opened, records)
+    if changed:
+        terminal.warn(
+            f"study.toml has changed since the last run: {'; '.join(changed)}. `augsweep plan` shows the effect."
+        )
+    return summary
+
+
+def _not_yet_run(study: Study, settings: Settings) -> dict[Trial, Record]:
+    chosen = settings.matrix
+    axes = product(chosen.strategies, chosen.models, range(1, chosen.repeats + 1), range(1, chosen.folds + 1))
+    return {Trial(s, model, fold, repeat): Record(study.trials, "pending", {}) for s, model, repeat, fold in axes}
+
+
+def _describe(study: Study, trial: Trial, record: Record) -> dict[str, Any]:
+    described = trial.axes | {"state": record.state, "epochs": record.epochs_done}
+    if trial.id:
+        described["folder"] = str(record.folder.relative_to(study.root))
+    if record.failure:
+        log = str(record.folder / FAILURE_LOG)
+        described |= {"cause": record.failure["cause"], "log": log, "retry": retry_command(study, trial)}
+    return described

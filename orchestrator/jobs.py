@@ -1,0 +1,59 @@
+"""Jobs: what a worker is given. A job is one trial, or twins that train together."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..data.strategies import STRATEGIES
+from ..training.lease import Lease
+from ..training.recipe import ModelSpec, Recipe
+from .resources import Slots
+from .study import Study
+from .trials import Trial
+
+DATASET_FILE = "images.parquet"  # in the lease's folder
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What all jobs of one round have in common."""
+
+    study: Study
+    lease: Lease
+    slots: Slots
+    recipe: Recipe
+    models: dict[str, ModelSpec]
+    deal_files: list[Path]
+    seed: int
+    by_unit: bool
+    dataset: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    trials: tuple[Trial, ...]
+    train_samples: int
+    validation_samples: int  # of all its trials
+    test_samples: int
+
+    @property
+    def model(self) -> str:
+        return self.trials[0].model
+
+    def epoch_flops(self, spec: ModelSpec) -> float:
+        """A backward pass costs twice a forward one."""
+        return spec.forward_flops * (3 * self.train_samples + self.validation_samples)
+
+
+def make_jobs(trials: Iterable[Trial], part_sizes: dict[Trial, tuple[int, ...]]) -> list[Job]:
+    twins = defaultdict(list)
+    for trial in trials:
+        strategy = STRATEGIES[trial.strategy]
+        other_axes = (value for axis, value in trial.axes.items() if axis != "strategy")
+        twins[strategy.leak, strategy.augments_training, *other_axes].append(trial)
+    return [
+        Job(tuple(group), part_sizes[group[0]][0], sum(part_sizes[t][1] for t in group), part_sizes[group[0]][2])
+        for group in twins.values()
+    ]

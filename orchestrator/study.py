@@ -1,0 +1,99 @@
+"""A study's folder: where things are, its format version, and who may write to it."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from ..data.errors import InputError
+from ..data.files import read_json, write_json
+
+FORMAT = 1
+
+StudyPath = str | os.PathLike[str]
+
+
+class BusyError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Study:
+    root: Path
+
+    @classmethod
+    def open(cls, path: StudyPath) -> Self:
+        root = Path(path).expanduser().resolve()
+        study = cls(root.parent if root.name == "study.toml" else root)
+        if not study.settings_file.is_file():
+            raise InputError(f"{path} is not a study: it has no study.toml. `augsweep init` makes one.")
+        if (read_json(study.root / "study.json") or {}).get("format", FORMAT) > FORMAT:
+            raise InputError(f"{path} was written by a newer augsweep. Upgrade to open it.")
+        return study
+
+    @property
+    def settings_file(self) -> Path:
+        return self.root / "study.toml"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def splits(self) -> Path:
+        return self.root / "splits"
+
+    @property
+    def trials(self) -> Path:
+        return self.root / "trials"
+
+    @property
+    def set_aside(self) -> Path:
+        return self.root / "set-aside"
+
+    @property
+    def leases(self) -> Path:
+        return self.root / ".leases"
+
+    @property
+    def ray_log(self) -> Path:
+        return self.root / "logs" / "ray.log"
+
+    def stamp(self) -> dict[str, Any]:
+        """The `format`, and the `id` and `name` by which MLflow knows the study wherever it goes. Made on first use."""
+        file = self.root / "study.json"
+        if (stored := read_json(file)) is None:
+            write_json(file, stored := {"format": FORMAT, "id": uuid.uuid4().hex, "name": self.root.name})
+        return stored
+
+    @contextmanager
+    def exclusively(self, wait_seconds: float = 2.0) -> Iterator[None]:
+        """The system drops this lock when its process ends, however it ends. The wait outlasts `live_lease`."""
+        lock = FileLock(self.root / ".run.lock")
+        try:
+            lock.acquire(timeout=wait_seconds)
+        except Timeout:
+            raise BusyError(f"Another `augsweep run` is working on {self.root}. `augsweep status` shows it.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def live_lease(self) -> str | None:
+        """The name of the lease that a `run` in progress has granted."""
+        if not (leases := [file.parent.name for file in self.leases.glob("*/go")]):
+            return None
+        try:
+            with self.exclusively(wait_seconds=0):
+                return None
+        except BusyError:
+            return leases[0]

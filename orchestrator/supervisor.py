@@ -1,0 +1,191 @@
+"""Seeing jobs through: scheduling them, following their folders, and trying again what a fault cut short."""
+
+import queue
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..training.lease import Lease
+from .failures import PASSING, Kind, record_failure
+from .jobs import DATASET_FILE, Job, Sweep, make_jobs
+from .planning import Plan
+from .resources import Slots
+from .scheduler.messages import Event, Request
+from .scheduler.process import scheduling
+from .trials import PROGRESS, Record, Trial
+
+WORK = f"{__package__}.worker:run_job"
+ATTEMPTS = 3
+STOP_SECONDS = 10.0  # for workers to write their checkpoints
+HUNG_SECONDS = 900.0  # a worker reports every second that it spends on batches
+_POLL_SECONDS = 0.25
+_FAILURES_BEFORE_GIVING_UP = 6
+
+
+@dataclass
+class Supervisor:
+    plan: Plan
+    slots: Slots
+    records: dict[Trial, Record]  # kept up to date
+    changed: Callable[[Trial, Record, Record], None]  # hears the record before and after
+    say: Callable[[str], None]
+    tick: Callable[[int], None]  # hears how many slots there are
+    signals: list[int] = field(default_factory=list)  # the first asks for a stop, a second for no more waiting
+    gave_up: str | None = None
+    _attempts: Counter[Trial] = field(default_factory=Counter)
+    _failed_in_a_row: list[tuple[str, str]] = field(default_factory=list)  # model, cause
+
+    def see_through(self, trials: list[Trial]) -> None:
+        """Each round is a new Ray and a new lease, so nothing of the last round can write beside its retry."""
+        models, fruitless_rounds = self.plan.matrix.models, 0
+        while trials and not self.signals and not self.gave_up:
+            jobs = sorted(make_jobs(trials, self.plan.part_sizes), key=lambda j: -j.epoch_flops(models[j.model]))
+            attempt = _Round(self, jobs, Lease.grant(self.plan.study.leases))
+            try:
+                attempt.follow()
+            finally:
+                attempt.close()
+            fruitless_rounds = 0 if attempt.begun else fruitless_rounds + 1
+            if fruitless_rounds == 2:
+                self.gave_up = f"Ray could not start any job ({attempt.abort}). See {self.plan.study.ray_log}."
+            trials = [trial for trial in trials if self._deserves_retry(trial, attempt)]
+            if trials and attempt.short_of_memory and (fewer := self.slots.fewer()) != self.slots:
+                self.slots = fewer
+                self._attempts.clear()
+                self.say(f"Memory ran out: going on with {fewer.count} at once.")
+
+    def refresh(self, trial: Trial, live_lease: str | None) -> Record:
+        before, after = self.records[trial], self.plan.matrix.record(self.plan.study, trial, live_lease)
+        if before != after:
+            self.records[trial] = after
+            self.changed(trial, before, after)
+        return after
+
+    def note_end(self, job: Job) -> None:
+        """Give up when one fault has hit every model, job after job: the rest would only fail too."""
+        failure = next((found for trial in job.trials if (found := self.records[trial].failure)), None)
+        if failure is None or failure["kind"] in ("diverged", "memory"):
+            self._failed_in_a_row.clear()
+            return
+        self._failed_in_a_row.append((job.model, failure["cause"][:40]))
+        models = [model for model, cause in self._failed_in_a_row if cause == failure["cause"][:40]]
+        left = {trial.model for trial, record in self.records.items() if record.state != "finished"}
+        if len(models) >= _FAILURES_BEFORE_GIVING_UP and set(models) >= left:
+            self.gave_up = f"{len(models)} jobs in a row failed alike, so the rest were not tried: {failure['cause']}"
+
+    def _deserves_retry(self, trial: Trial, last: "_Round") -> bool:
+        record = self.records[trial]
+        if record.failure and trial in last.begun:
+            self._attempts[trial] += 1
+            can_shrink = record.failure["kind"] == "memory" and self.slots.fewer() != self.slots
+            return can_shrink or (record.failure["kind"] in PASSING and self._attempts[trial] < ATTEMPTS)
+        return record.state != "finished"
+
+
+class _Round:
+    def __init__(self, supervisor: Supervisor, jobs: list[Job], lease: Lease) -> None:
+        self.supervisor, self.plan, self.jobs, self.lease = supervisor, supervisor.plan, jobs, lease
+        self.heard: dict[int, tuple[int, float]] = {}  # by running job: its last sign of life, and when that came
+        self.begun: set[Trial] = set()
+        self.short_of_memory = False
+        self.abort = "it ended without a word"
+        self.deadline: float | None = None
+
+    def follow(self) -> None:
+        plan, slots, signals = self.plan, self.supervisor.slots, self.supervisor.signals
+        with (self.lease.folder / DATASET_FILE).open("wb") as file:
+            plan.dataset.images.to_parquet(file)
+        matrix, seed = plan.matrix, plan.settings.matrix.seed
+        sweep = Sweep(
+            plan.study,
+            self.lease,
+            slots,
+            plan.recipe,
+            matrix.models,
+            plan.deal_files,
+            seed,
+            plan.by_unit,
+            matrix.dataset,
+        )
+        unended, next_poll = len(self.jobs), 0.0
+        with scheduling(Request(WORK, sweep, self.jobs, slots), plan.study.ray_log) as events:
+            while unended:
+                try:
+                    if (event := events.get(timeout=_POLL_SECONDS)) is None:
+                        break
+                    unended -= event.kind in ("ended", "died")
+                    self._handle(event)
+                except queue.Empty:
+                    pass
+                if time.monotonic() >= next_poll:
+                    next_poll = time.monotonic() + _POLL_SECONDS
+                    self._poll()
+                if signals or self.supervisor.gave_up or (self.short_of_memory and slots.fewer() != slots):
+                    self._wind_down()
+                if self.deadline and (not self._is_training() or time.monotonic() > self.deadline or len(signals) > 1):
+                    return
+        for index in list(self.heard):  # Ray itself went down under them
+            self._fail(index, "memory" if self.short_of_memory else "crash", "Ray stopped while it ran.", self.abort)
+
+    def close(self) -> None:
+        self.lease.revoke()
+        for trial in self.begun:
+            self.supervisor.refresh(trial, None)
+
+    def _handle(self, event: Event) -> None:
+        self.short_of_memory |= event.out_of_memory
+        if event.kind == "aborted":
+            self.abort = event.error.strip().split("\n")[0][:300]
+            return
+        job = self.jobs[event.job]
+        self.begun.update(job.trials)
+        if event.kind == "started":
+            self.heard[event.job] = (0, time.monotonic())
+            return
+        if event.kind == "died":
+            cause = (
+                "Out of memory: its worker was killed." if event.out_of_memory else "Its worker was killed or crashed."
+            )
+            self._fail(event.job, "memory" if event.out_of_memory else "crash", cause, event.error)
+        elif not self.deadline:
+            self._fail(event.job, "error", "Its worker ended without a result. Is the disk full?", "")
+        self.heard.pop(event.job, None)
+        for trial in job.trials:
+            failure = self.supervisor.refresh(trial, None).failure
+            self.short_of_memory |= failure is not None and failure["kind"] == "memory"
+        if not self.deadline:
+            self.supervisor.note_end(job)
+
+    def _poll(self) -> None:
+        for index, (sign, heard_at) in list(self.heard.items()):
+            records = [self.supervisor.refresh(trial, self.lease.folder.name) for trial in self.jobs[index].trials]
+            if (latest := max(map(_last_written, records))) != sign:
+                self.heard[index] = (latest, time.monotonic())
+            elif time.monotonic() - heard_at > HUNG_SECONDS:
+                self._fail(index, "crash", f"It hung: no sign of life for {HUNG_SECONDS:.0f} s.", "")
+                del self.heard[index]
+                self._wind_down()  # only ending the round frees its slot
+        self.supervisor.tick(self.supervisor.slots.count)
+
+    def _fail(self, index: int, kind: Kind, cause: str, log: str) -> None:
+        """Unless the worker has written a result or a failure of its own."""
+        for trial in self.jobs[index].trials:
+            record = self.plan.matrix.record(self.plan.study, trial)
+            if record.state not in ("finished", "failed"):
+                record_failure(record.folder, self.lease.folder, kind, cause, f"{cause}\n{log}\n")
+
+    def _is_training(self) -> bool:
+        return any(self.supervisor.records[t].state == "running" for i in self.heard for t in self.jobs[i].trials)
+
+    def _wind_down(self) -> None:
+        if self.deadline is None:
+            self.lease.request_stop()
+            self.deadline = time.monotonic() + STOP_SECONDS
+
+
+def _last_written(record: Record) -> int:
+    try:
+        return (record.folder / PROGRESS).stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0

@@ -1,0 +1,60 @@
+"""Connecting to MLflow, and finding the study's experiments."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Run, ViewType
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+from .location import LINKED_ARTIFACTS, Location, sqlite_uri
+
+_STUDY_TAG = "augsweep.study"
+_PAGE = 1000
+
+
+def connect(location: Location) -> MlflowClient:
+    logging.getLogger("alembic").setLevel(logging.ERROR)
+    if (file := location.own_database) and not (file.exists() and file.stat().st_size):
+        _create_database(file)
+    if location.uri.startswith("sqlite"):
+        # MLflow keeps connections for the life of the process, and the file may have been replaced since.
+        SqlAlchemyStore._get_or_create_engine(location.uri).dispose()
+    return MlflowClient(location.uri)
+
+
+def find_experiment(client: MlflowClient, location: Location, suffix: str = "") -> str:
+    """The id of the study's experiment, or with a `suffix` of a sibling. Restores or creates it as needed."""
+    identity = location.study.stamp()
+    tag = identity["id"] + suffix
+    name = (location.experiment or identity["name"]) + suffix
+    for found in client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_STUDY_TAG}` = '{tag}'"):
+        if found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)
+        if location.experiment and found.name != name and not client.get_experiment_by_name(name):
+            client.rename_experiment(found.experiment_id, name)
+        return found.experiment_id
+    if client.get_experiment_by_name(name):  # someone else's, whose runs must be left alone
+        name = f"{name}-{identity['id'][:8]}"
+    tags = {_STUDY_TAG: tag, "mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(name, LINKED_ARTIFACTS if location.is_database else None, tags)
+
+
+def all_runs(client: MlflowClient, experiment: str) -> list[Run]:
+    """Deleted ones too."""
+    runs, token = [], None
+    while True:
+        page = client.search_runs([experiment], run_view_type=ViewType.ALL, max_results=_PAGE, page_token=token)
+        runs += page
+        if not (token := page.token):
+            return runs
+
+
+def _create_database(file: Path) -> None:
+    """Aside, because MLflow can't open a database whose creation was cut short."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=file.parent) as scratch:
+        fresh = Path(scratch) / file.name
+        SqlAlchemyStore(sqlite_uri(fresh), LINKED_ARTIFACTS).engine.dispose()
+        file.with_name(f"{file.name}-journal").unlink(missing_ok=True)  # of a deleted database; it would be replayed
+        fresh.replace(file)

@@ -1,0 +1,157 @@
+"""Bringing MLflow in line with the study folder. Every step can be cut short and done again."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
+
+from ...data.files import digest, share
+from ..matrix import Matrix
+from ..trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Record, Trial
+from .client import all_runs, connect, find_experiment
+from .content import Content, run_content, run_key
+from .location import Location
+
+# Tags that find a run again, and say what has been logged to it.
+_KEY, _SYNCED, _CURVE, _COUNTS = "augsweep.run", "augsweep.synced", "augsweep.curve", "augsweep.counts"
+_POINTS_PER_REQUEST = 800
+
+
+@dataclass
+class _Run:
+    id: str
+    active: bool
+    status: str
+    params: dict[str, str]
+    tags: dict[str, str]
+    has_dataset: bool = False
+
+    @property
+    def epochs_logged(self) -> int:
+        return int(self.tags.get(_CURVE, "0:").partition(":")[0])
+
+    def can_show(self, content: Content) -> bool:
+        """MLflow lets neither a param nor a point of a curve be taken back."""
+        same_params = all(content.params.get(key, value) == value for key, value in self.params.items())
+        return same_params and self.tags.get(_CURVE) in (None, _curve_mark(content.curve[: self.epochs_logged]))
+
+
+class Projection:
+    def __init__(self, location: Location, matrix: Matrix) -> None:
+        self._location, self._matrix = location, matrix
+        self._client = connect(location)
+        self.experiment = find_experiment(self._client, location)
+        self._runs: dict[str, list[_Run]] = defaultdict(list)
+        for run in all_runs(self._client, self.experiment):
+            if key := run.data.tags.get(_KEY):  # runs that people add themselves are theirs
+                info, has_dataset = run.info, bool(run.inputs and run.inputs.dataset_inputs)
+                active = info.lifecycle_stage == "active"
+                self._runs[key].append(
+                    _Run(info.run_id, active, info.status, run.data.params, run.data.tags, has_dataset)
+                )
+
+    def retire_others(self) -> None:
+        """Delete the runs of trials that were set aside. They are restored if their trials return."""
+        current = {run_key(trial, test_set) for trial in self._matrix.trials for test_set in trial.test_sets}
+        for key in self._runs.keys() - current:
+            self._keep_only(key, None)
+        if self._location.is_database:  # links that no run shows would keep deleted weights on the disk
+            shown = {run.id for runs in self._runs.values() for run in runs if run.active}
+            for name in (*ARTIFACTS, FAILURE_LOG):
+                for link in self._location.artifacts.glob(f"*/*/artifacts/{name}"):
+                    if link.parent.parent.name not in shown:
+                        link.unlink()
+
+    def sync(self, trial: Trial, record: Record) -> None:
+        for test_set in trial.test_sets:
+            if not (record.facts or record.failure):
+                self._keep_only(run_key(trial, test_set), None)
+                continue
+            content = run_content(self._matrix, trial, test_set, record)
+            run = self._run_for(content)
+            if self._location.is_database:
+                self._link_files(run, content)
+            if run.tags.get(_SYNCED) != content.fingerprint:
+                if not self._location.is_database:
+                    self._upload_files(run, content, with_weights=test_set == trial.test_sets[0])
+                self._log(run, content)
+            if run.status != content.status:
+                if content.status == "RUNNING":
+                    self._client.update_run(run.id, status="RUNNING")
+                else:
+                    self._client.set_terminated(run.id, content.status, _milliseconds(content.ended_at))
+                run.status = content.status
+
+    def _run_for(self, content: Content) -> _Run:
+        usable = [run for run in self._runs[content.key] if run.can_show(content)]
+        run = max(usable, key=lambda run: (run.active, run.epochs_logged), default=None)
+        self._keep_only(content.key, run)
+        if run is None:
+            tags = {_KEY: content.key, "mlflow.source.name": "augsweep"}
+            created = self._client.create_run(self.experiment, _milliseconds(content.started_at), tags, content.name)
+            self._runs[content.key].append(run := _Run(created.info.run_id, True, "RUNNING", {}, tags))
+        elif not run.active:
+            self._client.restore_run(run.id)
+            run.active = True
+        return run
+
+    def _keep_only(self, key: str, kept: _Run | None) -> None:
+        for run in self._runs[key]:
+            if run.active and run is not kept:
+                if run.status == "RUNNING":
+                    self._client.set_terminated(run.id, "KILLED")
+                    run.status = "KILLED"
+                self._client.delete_run(run.id)
+                run.active = False
+
+    def _log(self, run: _Run, content: Content) -> None:
+        if not run.has_dataset:
+            about = self._matrix.dataset
+            profile = f'{{"images": {about["images"]}, "units": {about["units"]}}}'
+            self._client.log_inputs(
+                run.id, [DatasetInput(Dataset("images", about["digest"], "code", "{}", None, profile))]
+            )
+            run.has_dataset = True
+        # Times come from the folder, because MLflow drops a repeated point only if its time is the same too.
+        points = [
+            Metric(f"epoch/{name}", value, _milliseconds(epoch["ended_at"]), number)
+            for number, epoch in enumerate(content.curve[run.epochs_logged :], run.epochs_logged + 1)
+            for name, value in epoch.items()
+            if name != "ended_at"
+        ]
+        ended_at, last = _milliseconds(content.ended_at), len(content.curve)
+        points += [Metric(name, value, ended_at, last) for name, value in content.outcome.items()]
+        marks = {_CURVE: _curve_mark(content.curve), _COUNTS: digest(content.counts), _SYNCED: content.fingerprint}
+        if run.tags.get(_COUNTS) != marks[_COUNTS]:
+            points += [Metric(f"split/{name}", value, _milliseconds(None), 0) for name, value in content.counts.items()]
+        tags = {key: value for key, value in (content.tags | marks).items() if run.tags.get(key, "") != value}
+        params = [Param(key, value) for key, value in content.params.items() if key not in run.params]
+        # MLflow writes a batch's tags last, so they vouch for the rest; but only within one request.
+        while len(points) > _POINTS_PER_REQUEST:
+            self._client.log_batch(run.id, points[:_POINTS_PER_REQUEST], synchronous=True)
+            points = points[_POINTS_PER_REQUEST:]
+        self._client.log_batch(run.id, points, params, [RunTag(*tag) for tag in tags.items()], synchronous=True)
+        run.params, run.tags = run.params | content.params, run.tags | tags
+
+    def _link_files(self, run: _Run, content: Content) -> None:
+        folder = self._location.linked_folder(run.id)
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in {*ARTIFACTS, FAILURE_LOG} - {file.name for file in content.files}:
+            (folder / stale).unlink(missing_ok=True)
+        for file in content.files:
+            if run.tags.get(_SYNCED) != content.fingerprint or not (folder / file.name).exists():
+                share(file, folder / file.name)
+
+    def _upload_files(self, run: _Run, content: Content, with_weights: bool) -> None:
+        for file in content.files:
+            if with_weights or file.name != WEIGHTS:  # a trial's two runs have the same
+                self._client.log_artifact(run.id, str(file))
+
+
+def _curve_mark(curve: list[dict[str, float]]) -> str:
+    return f"{len(curve)}:{digest(curve)}"
+
+
+def _milliseconds(seconds: float | None) -> int:
+    return int(1000 * (time.time() if seconds is None else seconds))

@@ -1,0 +1,88 @@
+"""The one writer to MLflow: a thread that training never waits for."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from ..matrix import Matrix
+from ..trials import Record, Trial
+from .location import Location
+
+_RETRY_SECONDS = 3.0
+_SETTLE_SECONDS = 1.0  # gathers changes, so that a trial of a second is written once
+
+
+class Tracker:
+    """After any error it starts over from what MLflow then holds, so a server may be down, slow or wiped."""
+
+    def __init__(
+        self, location: Location, matrix: Matrix, records: dict[Trial, Record], warn: Callable[[str], None]
+    ) -> None:
+        self._location, self._matrix, self._warn = location, matrix, warn
+        self._records = dict(records)
+        self._behind = dict.fromkeys(records)  # an ordered set
+        self._lock = threading.Lock()
+        self._closing, self._abandoned = threading.Event(), False
+        self._progress_at = time.monotonic()
+        self._in_line = False
+        self._thread = threading.Thread(target=self._follow, name="augsweep-tracker", daemon=True)
+        self._thread.start()
+
+    def update(self, trial: Trial, record: Record) -> None:
+        with self._lock:
+            before, self._records[trial] = self._records[trial], record
+            if (before.state, before.facts.get("history")) != (record.state, record.facts.get("history")):
+                self._behind[trial] = None
+
+    def close(self, patience_seconds: float = 60.0, limit_seconds: float = float("inf")) -> bool:
+        """Wait while it catches up, unless it stalls for `patience_seconds`. Returns whether it did."""
+        self._closing.set()
+        self._progress_at = began = time.monotonic()
+        try:
+            while self._thread.is_alive() and time.monotonic() < min(
+                self._progress_at + patience_seconds, began + limit_seconds
+            ):
+                self._thread.join(0.05)
+        finally:
+            self._abandoned = True
+        return self._in_line
+
+    def _follow(self) -> None:
+        warned = False
+        while not self._abandoned:
+            is_last_try = self._closing.is_set()
+            try:
+                self._project()
+                if is_last_try or self._location.own_database:
+                    self._in_line = not self._abandoned
+                    return
+                # Once more, since a shared server may have lost runs that it was sent earlier.
+            except Exception as error:  # whatever is wrong with MLflow, training goes on
+                if not warned:
+                    cause = self._location.redact(f"{type(error).__name__}: {error}").split("\n")[0][:300]
+                    self._warn(f"MLflow can't be written to just now ({cause}). No training is lost.")
+                warned = True
+                if is_last_try:
+                    return
+                self._closing.wait(_RETRY_SECONDS)
+
+    def _project(self) -> None:
+        from .projection import Projection
+
+        with self._lock:
+            self._behind = dict.fromkeys(self._records)
+        projection = Projection(self._location, self._matrix)
+        projection.retire_others()
+        while not self._abandoned:
+            is_closing = self._closing.is_set()
+            with self._lock:
+                trial = next(iter(self._behind), None)
+                if trial:
+                    del self._behind[trial]
+            if trial:
+                projection.sync(trial, self._records[trial])
+                self._progress_at = time.monotonic()
+            elif is_closing:
+                return
+            else:
+                self._closing.wait(_SETTLE_SECONDS)

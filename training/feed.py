@@ -1,0 +1,71 @@
+"""Turning samples into batches on the device, with no Python per sample.
+
+Samples travel as an (n, 3) integer array of cache row, view and label.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from ..data.views import make_views, view_table
+from .devices import Device
+from .recipe import ModelSpec
+
+ROW, VIEW, LABEL = range(3)
+_WINDOW_BYTES = 64 << 20
+# Of a trial's share of a GPU, the most that pixels may take; the rest is for the model and its activations.
+_RESIDENT_SHARE = 0.25
+
+
+class Feed:
+    """The CPU reads the shared cache in place. A GPU holds all of it if that fits, else a window that is refilled."""
+
+    def __init__(self, pixels: np.ndarray, spec: ModelSpec, device: Device, window_rows: int | None = None) -> None:
+        self.device = device
+        self._pixels = pixels
+        if window_rows is None and device.is_gpu:
+            free, total = torch.cuda.mem_get_info(device.where)
+            if pixels.nbytes > _RESIDENT_SHARE * min(free, total * device.memory_share):
+                window_rows = _WINDOW_BYTES // pixels[0].nbytes
+        self._window_rows = window_rows
+        with warnings.catch_warnings(action="ignore"):  # torch warns that the map is read-only; it is only read
+            self._store = torch.from_numpy(pixels[:0] if window_rows else pixels).to(device.where)
+        self._table = view_table(spec.image_size, device.where)
+        mean, std = (torch.tensor(values, device=device.where) for values in (spec.mean, spec.std))
+        # As long as a row of pixels, because the CPU can't vectorise over 3 channels.
+        self._scale, self._shift = (1 / (255 * std)).repeat(spec.image_size), (-mean / std).repeat(spec.image_size)
+
+    @property
+    def image_size(self) -> int:
+        return self._pixels.shape[1]
+
+    def reserve(self, batch_size: int) -> None:
+        """Make the window hold a batch. Do so before capturing a CUDA graph, which keeps its address."""
+        if self._window_rows and len(self._store) < (rows := max(self._window_rows, batch_size)):
+            self._store = self._store.new_zeros((rows, *self._pixels.shape[1:]))
+
+    def batches(self, samples: np.ndarray, bounds: Sequence[int]) -> Iterator[torch.Tensor]:
+        """The samples between each two `bounds`, for `inputs`. Each is valid until the next is asked for."""
+        if not self._window_rows:
+            yield from self._upload(samples[bounds[0] : bounds[-1]]).split(np.diff(bounds).tolist())
+            return
+        longest = int(np.diff(bounds).max())
+        self.reserve(longest)
+        per_window = len(self._store) // longest
+        for first in range(0, len(bounds) - 1, per_window):
+            inner = bounds[first : first + per_window + 1]
+            window = samples[inner[0] : inner[-1]].copy()
+            gathered = self._pixels[window[:, ROW]]  # while the GPU still works on the last window
+            self._store[: len(window)].copy_(torch.from_numpy(gathered))
+            window[:, ROW] = np.arange(len(window))
+            yield from self._upload(window).split(np.diff(inner).tolist())
+
+    def inputs(self, batch: torch.Tensor) -> torch.Tensor:
+        """Normalised (n, 3, size, size) views, channels last in memory."""
+        views = make_views(self._store.index_select(0, batch[:, ROW]), batch[:, VIEW], self._table)
+        return views.flatten(2).float().mul_(self._scale).add_(self._shift).view(views.shape).permute(0, 3, 1, 2)
+
+    def _upload(self, samples: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(samples).to(self.device.where)

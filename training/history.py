@@ -1,0 +1,48 @@
+"""A trial's epochs, and the stopping rule that reads them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Epoch:
+    train_loss: float
+    train_accuracy: float
+    val_loss: float
+    val_accuracy: float
+    val_balanced_accuracy: float
+    fit_seconds: float
+    validation_seconds: float
+    ended_at: float  # Unix time
+
+
+@dataclass
+class History:
+    epochs: list[Epoch] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, epochs: list[dict[str, Any]]) -> Self:
+        return cls([Epoch(**epoch) for epoch in epochs])
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [vars(epoch) for epoch in self.epochs]
+
+    def __len__(self) -> int:
+        return len(self.epochs)
+
+    def best_epoch(self, recipe: Recipe) -> int:
+        """Counted from 1, and 0 before the first. A tie goes to the earlier epoch."""
+        sign = -1 if recipe.stop_metric == "loss" else 1
+        scores = [sign * getattr(epoch, f"val_{recipe.stop_metric}") for epoch in self.epochs]
+        return scores.index(max(scores)) + 1 if scores else 0
+
+    def kept_epoch(self, recipe: Recipe) -> int:
+        return self.best_epoch(recipe) if recipe.keep == "best" else len(self)
+
+    def stopped_early(self, recipe: Recipe) -> bool:
+        return len(self) - self.best_epoch(recipe) >= recipe.patience
+
+    def is_over(self, recipe: Recipe) -> bool:
+        return self.stopped_early(recipe) or len(self) >= recipe.max_epochs

@@ -1,0 +1,234 @@
+"""The training loop. Twins, trials with the same training samples, share one pass through it.
+
+Nothing that a twin does touches the model or a random state, so each gets the result that it would get alone.
+"""
+
+import copy
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..data.files import seed_from
+from .checkpoints import Position, Saver, Tensors, read_position, read_tensors, snapshot, under
+from .feed import LABEL, Feed
+from .history import Epoch, History
+from .lease import Lease
+from .models import build_model
+from .recipe import ModelSpec, Recipe
+from .scoring import score, scoring_batch_size, validation_scores
+from .step import Step, batch_bounds, loss_weights
+
+HEARTBEAT_SECONDS = 1.0
+
+
+class StoppedError(Exception):
+    """Training was asked to stop, and has written its checkpoint."""
+
+
+class DivergedError(Exception):
+    """The loss is no longer a number. Trying again would give the same."""
+
+
+@dataclass(frozen=True)
+class Twin:
+    key: str
+    validation: np.ndarray
+    test: np.ndarray
+    checkpoint: Path
+    # Hears the epochs done, with a fraction, and those that are safe in a checkpoint.
+    report: Callable[[float, History], None] = lambda done, saved: None
+
+
+@dataclass(frozen=True)
+class Training:
+    """What twins have in common."""
+
+    spec: ModelSpec
+    recipe: Recipe
+    classes: int
+    seed: int
+    samples: np.ndarray
+    starting_weights: Path | None
+    hardware: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    twin: Twin
+    history: History
+    weights: Tensors  # the kept ones; twins that keep the same epoch get the same object
+    logits: np.ndarray  # of the test samples
+    test_seconds: float
+    hardware: list[str]  # all that it has trained on
+
+
+def train(training: Training, twins: Sequence[Twin], feed: Feed, lease: Lease) -> Iterator[Outcome]:
+    """Train from the twins' checkpoints, if any, and yield each twin as it stops.
+
+    A twin that stops at `max_epochs` has a checkpoint to go on from.
+    """
+    waiting = list(twins)
+    while waiting:
+        # Twins that were interrupted apart, or joined the study at different times, can't share a pass.
+        checkpoint, position = _furthest(waiting, training.recipe)
+        together = [twin for twin in waiting if twin.key in position.histories]
+        waiting = [twin for twin in waiting if twin.key not in position.histories]
+        yield from _Pass(training, together, feed, lease, position, checkpoint).run()
+
+
+def _furthest(twins: Sequence[Twin], recipe: Recipe) -> tuple[Path | None, Position]:
+    best: tuple[Path | None, Position] = None, Position({twin.key: History() for twin in twins})
+    for twin in twins:
+        position = read_position(twin.checkpoint)
+        if position and (best[1].epoch, best[1].step) < (position.epoch, position.step) <= (recipe.max_epochs, 0):
+            best = twin.checkpoint, position
+    return best
+
+
+class _Pass:
+    def __init__(
+        self, training: Training, twins: list[Twin], feed: Feed, lease: Lease, position: Position, resume: Path | None
+    ) -> None:
+        self.training, self.recipe, self.twins, self.feed, self.lease = training, training.recipe, twins, feed, lease
+        self.position = position
+        position.histories = {twin.key: position.histories[twin.key] for twin in twins}
+        position.hardware = list(dict.fromkeys([*position.hardware, training.hardware]))
+        model = build_model(training.spec, training.classes, training.seed, training.starting_weights)
+        feed.reserve(max(self.recipe.batch_size + 1, scoring_batch_size(feed)))
+        self.step = Step(
+            model, feed, self.recipe, loss_weights(self.recipe, training.samples[:, LABEL], training.classes)
+        )
+        self.bounds = batch_bounds(len(training.samples), self.recipe.batch_size)
+        self.kept: dict[int, Tensors] = {}  # by epoch
+        if resume:
+            saved = read_tensors(resume)
+            self.step.restore(saved)
+            for epoch in self._kept_epochs():
+                self.kept[epoch] = snapshot(under(f"epoch{epoch}/", saved) or under("model/", saved))
+        self.saved = copy.deepcopy(position.histories)
+        self.saver = Saver(lease, sum(tensor.nbytes for tensor in self.step.state().values()))
+        self.next_heartbeat = 0.0
+        self.fit_clock: float | None = None  # runs only while steps are being made
+
+    def run(self) -> Iterator[Outcome]:
+        try:
+            yield from self._finish_twins()
+            while self.twins:
+                self._fit_epoch()
+                self._validate()
+                histories = self.position.histories.values()
+                going_on = not all(history.stopped_early(self.recipe) for history in histories)
+                if going_on and (self.position.epoch >= self.recipe.max_epochs or self.saver.is_due(at_epoch_end=True)):
+                    self._save()
+                yield from self._finish_twins()
+        finally:
+            self.saver.close()
+
+    def _fit_epoch(self) -> None:
+        position, device = self.position, self.feed.device
+        seed = seed_from(self.training.seed, "epoch", position.epoch + 1)
+        samples = self.training.samples[np.random.default_rng(seed).permutation(len(self.training.samples))]
+        if position.step == len(self.bounds) - 1:
+            return
+        self.step.model.train()
+        self.fit_clock = time.perf_counter()
+        for batch in self.feed.batches(samples, self.bounds[position.step :]):
+            device.seed(seed + position.step)
+            self.step(batch)
+            position.step += 1
+            self._tick()
+        self._read_fit_clock()
+        self.fit_clock = None
+
+    def _validate(self) -> None:
+        position = self.position
+        loss, accuracy = (total / len(self.training.samples) for total in self.step.totals.tolist())
+        self._check_finite(loss, "training loss")
+        epochs = {}
+        for twin in self.twins:
+            started = time.perf_counter()
+            logits = score(self.step.model, self.feed, twin.validation, self._tick)
+            self._check_finite(logits, "model's output")
+            epochs[twin.key] = Epoch(
+                train_loss=loss,
+                train_accuracy=accuracy,
+                **validation_scores(logits, twin.validation[:, LABEL]),
+                fit_seconds=position.fit_seconds,
+                validation_seconds=time.perf_counter() - started,
+                ended_at=time.time(),
+            )
+        # All at once, so that a checkpoint made during scoring finds every twin at the same epoch.
+        for key, epoch in epochs.items():
+            position.histories[key].epochs.append(epoch)
+        position.epoch, position.step, position.fit_seconds = position.epoch + 1, 0, 0.0
+        self.step.totals.zero_()
+        self.kept = {e: self.kept.get(e) or snapshot(self.step.model.state_dict()) for e in self._kept_epochs()}
+
+    def _finish_twins(self) -> Iterator[Outcome]:
+        scored: dict[tuple[int, bytes], tuple[np.ndarray, float]] = {}
+        for twin in list(self.twins):
+            history = self.position.histories[twin.key]
+            if not history.is_over(self.recipe):
+                continue
+            epoch = history.kept_epoch(self.recipe)
+            if (key := (epoch, twin.test.tobytes())) not in scored:
+                scored[key] = self._test(epoch, twin.test)
+            self.saver.wait()
+            yield Outcome(twin, history, self.kept[epoch], *scored[key], self.position.hardware)
+            self.twins = [other for other in self.twins if other is not twin]
+            del self.position.histories[twin.key]
+
+    def _test(self, epoch: int, samples: np.ndarray) -> tuple[np.ndarray, float]:
+        started, model = time.perf_counter(), self.step.model
+        if epoch != self.position.epoch:
+            model = copy.deepcopy(model)  # the other twin, or a checkpoint, still needs the live weights
+            model.load_state_dict(self.kept[epoch])
+        logits = score(model, self.feed, samples, self._tick)
+        self._check_finite(logits, "model's output")
+        return logits, time.perf_counter() - started
+
+    def _tick(self) -> None:
+        """Called between batches: reports progress, saves now and then, and stops when asked."""
+        if time.monotonic() < self.next_heartbeat:
+            return
+        self.next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        stopping = self.lease.stop_requested()
+        if stopping or self.saver.is_due(at_epoch_end=False):
+            self._save()
+        if stopping:
+            self.saver.wait()
+        for twin in self.twins:
+            twin.report(self.position.epoch + self.position.step / len(self.bounds), self.saved[twin.key])
+        if stopping:
+            raise StoppedError
+
+    def _save(self) -> None:
+        self._read_fit_clock()
+        self._check_finite(self.step.totals[0].item(), "training loss")
+        position, tensors = self.position, snapshot(self.step.state())
+        for epoch in self._kept_epochs():
+            if (epoch, 0) != (position.epoch, position.step):  # else they are the live weights
+                tensors |= {f"epoch{epoch}/{key}": tensor for key, tensor in self.kept[epoch].items()}
+        histories = copy.deepcopy(position.histories)
+        self.saver.save(
+            tensors, position, [twin.checkpoint for twin in self.twins], lambda: self.saved.update(histories)
+        )
+        self.fit_clock = self.fit_clock and time.perf_counter()
+
+    def _read_fit_clock(self) -> None:
+        if self.fit_clock is not None:
+            self.feed.device.wait()
+            self.position.fit_seconds += time.perf_counter() - self.fit_clock
+
+    def _kept_epochs(self) -> set[int]:
+        return {history.kept_epoch(self.recipe) for history in self.position.histories.values()} - {0}
+
+    def _check_finite(self, values: float | np.ndarray, what: str) -> None:
+        if not np.isfinite(values).all():
+            raise DivergedError(
+                f"The {what} became NaN or infinite in epoch {self.position.epoch + 1}. "
+                f"Try a lower training.learning_rate than {self.recipe.learning_rate:g}."
+            )

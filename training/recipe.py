@@ -1,0 +1,46 @@
+"""What to train and how. Plain values, so that planning needn't import torch."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+StopMetric = Literal["accuracy", "loss", "balanced_accuracy"]
+Keep = Literal["best", "last"]
+Precision = Literal["auto", "fp32"]
+
+PAPER_MODELS: tuple[str, ...] = ("inception_v3", "resnet101", "googlenet", "squeezenet1_1")
+SMALL_CNN = "small_cnn"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model with its own preprocessing."""
+
+    name: str
+    image_size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    weights: str | None  # the digest of the starting weights; None for random ones
+    parameters: int = 0
+    forward_flops: float = 0.0  # for one image
+    activation_bytes: int = 0  # that one image leaves for the backward pass, in fp32
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return replace(cls(**stored), mean=tuple(stored["mean"]), std=tuple(stored["std"]))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The paper's settings by default; study.toml's [training] table documents each."""
+
+    learning_rate: float = 1e-4
+    momentum: float = 0.9
+    weight_decay: float = 1e-4
+    batch_size: int = 10
+    max_epochs: int = 50
+    patience: int = 5
+    stop_metric: StopMetric = "accuracy"
+    keep: Keep = "best"
+    class_weights: Literal["none", "balanced"] | tuple[float, ...] = "none"
+    precision: Precision = "auto"
+    deterministic: bool = False

@@ -1,0 +1,45 @@
+"""Scoring samples with a model that isn't learning."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import nn
+
+from .feed import Feed
+
+# Pixels in a batch. A CPU is quickest when activations stay in its cache; a GPU wants all it can get.
+_CPU_BATCH_PIXELS = 64 * 32 * 32
+_GPU_BATCH_PIXELS_PER_GIB = 8 * 224 * 224
+_GPU_BATCH_PIXELS = 256 * 224 * 224
+
+
+def scoring_batch_size(feed: Feed) -> int:
+    """Fixed for a device and an image size, because the batch size moves logits in their last digits."""
+    pixels = _CPU_BATCH_PIXELS
+    if feed.device.is_gpu:
+        gib = torch.cuda.get_device_properties(feed.device.where).total_memory * feed.device.memory_share / 2**30
+        pixels = min(_GPU_BATCH_PIXELS, int(gib * _GPU_BATCH_PIXELS_PER_GIB))
+    return max(4, pixels // feed.image_size**2)
+
+
+def score(model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], None] = lambda: None) -> np.ndarray:
+    """(samples, classes) logits. Draws no random numbers, and leaves the model in evaluation mode."""
+    bounds = [*range(0, len(samples), scoring_batch_size(feed)), len(samples)]
+    logits = []
+    model.eval()
+    for batch in feed.batches(samples, bounds):
+        with torch.no_grad(), feed.device.autocast():
+            logits.append(model(feed.inputs(batch)).float())
+        tick()
+    return torch.cat(logits).cpu().numpy()
+
+
+def validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    right = logits.argmax(axis=1) == labels
+    sizes = np.bincount(labels)
+    return {
+        "val_loss": nn.functional.cross_entropy(torch.tensor(logits).double(), torch.tensor(labels)).item(),
+        "val_accuracy": float(right.mean()),
+        "val_balanced_accuracy": float((np.bincount(labels, right)[sizes > 0] / sizes[sizes > 0]).mean()),
+    }

@@ -1,0 +1,77 @@
+"""One training step: gather, view, normalise, forward, backward, update."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.optim.sgd import sgd
+
+from .feed import LABEL, Feed
+from .recipe import Recipe
+
+
+def batch_bounds(samples: int, batch_size: int) -> list[int]:
+    """Where batches start and end. A lone last sample joins the batch before: BatchNorm can't train on one."""
+    starts = list(range(0, samples, batch_size))
+    if batch_size > 1 and len(starts) > 1 and samples % batch_size == 1:
+        starts.pop()
+    return [*starts, samples]
+
+
+def loss_weights(recipe: Recipe, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's weight, scaled to average 1 over the training samples so that the learning rate keeps its sense."""
+    sizes = np.bincount(labels, minlength=classes)
+    if recipe.class_weights == "none":
+        return np.ones(classes)
+    weights = 1 / np.maximum(sizes, 1) if recipe.class_weights == "balanced" else np.array(recipe.class_weights)
+    return weights / np.average(weights, weights=sizes)
+
+
+class Step:
+    """Holds everything that a step changes, and changes it only in place."""
+
+    def __init__(self, model: nn.Module, feed: Feed, recipe: Recipe, class_weights: np.ndarray) -> None:
+        self.feed, self.device = feed, feed.device
+        self.model = model.to(self.device.where, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+        self._weights = torch.tensor(class_weights, dtype=torch.float32, device=self.device.where)
+        self._recipe = recipe
+        self._parameters = dict(self.model.named_parameters())
+        self._momentum = {name: torch.zeros_like(parameter) for name, parameter in self._parameters.items()}
+        self.totals = torch.zeros(2, dtype=torch.float64, device=self.device.where)  # loss, samples got right
+
+    def __call__(self, batch: torch.Tensor) -> None:
+        labels = batch[:, LABEL]
+        with self.device.autocast():
+            logits = self.model(self.feed.inputs(batch))
+        # Not cross_entropy's own weighting, which rescales each batch and so undoes part of it.
+        loss = (nn.functional.cross_entropy(logits.float(), labels, reduction="none") * self._weights[labels]).sum()
+        (loss / len(batch)).backward()
+        with torch.no_grad():
+            self._update()
+            self.totals += torch.stack([loss, (logits.argmax(dim=1) == labels).sum()])
+
+    def state(self) -> dict[str, torch.Tensor]:
+        """The live tensors: weights, BatchNorm statistics, momentum and the epoch's totals."""
+        state = {f"model/{key}": tensor for key, tensor in self.model.state_dict().items()}
+        return state | {f"momentum/{key}": tensor for key, tensor in self._momentum.items()} | {"totals": self.totals}
+
+    def restore(self, saved: dict[str, torch.Tensor]) -> None:
+        for key, tensor in self.state().items():
+            tensor.copy_(saved[key])
+
+    def _update(self) -> None:
+        # The function behind torch.optim.SGD. The class would import torch's compiler, which takes seconds.
+        used = {name: parameter for name, parameter in self._parameters.items() if parameter.grad is not None}
+        sgd(
+            list(used.values()),
+            [parameter.grad for parameter in used.values() if parameter.grad is not None],
+            [self._momentum[name] for name in used],
+            lr=self._recipe.learning_rate,
+            momentum=self._recipe.momentum,
+            weight_decay=self._recipe.weight_decay,
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+            fused=True,
+        )
+        for parameter in used.values():
+            parameter.grad = None

@@ -1,0 +1,102 @@
+"""Getting a model ready before any trial starts: its starting weights, and proof that it takes the images."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..data.errors import InputError, some
+from ..data.files import digest, replacing
+from .models import construct, describe, head_keys, parse_name, torchvision_weights
+from .recipe import SMALL_CNN, ModelSpec
+
+
+def prepare_model(name: str, image_size: int | None, pretrained: bool, file: Path | None, folder: Path) -> ModelSpec:
+    """Check the model and put its starting weights, without the head, in `folder`/DIGEST.safetensors.
+
+    Weights come from `file` if there is one, else from the library if `pretrained`. Failing to get them is an
+    error, never a reason to start from random ones.
+    """
+    spec = describe(name, image_size)
+    try:
+        model = construct(spec, 2).train()
+        spec = _with_costs(spec, model)
+    except (RuntimeError, ValueError, AssertionError) as error:
+        raise InputError(
+            f"{name} can't take images of {spec.image_size} px; its own size is {describe(name, None).image_size}. "
+            f"Change training.image_size. ({_first_line(error)})"
+        ) from error
+    if file is None and (not pretrained or name == SMALL_CNN):
+        return spec
+
+    state = _read_file(file) if file else _download(spec)
+    wanted = {key: tensor for key, tensor in model.state_dict().items() if key not in head_keys(spec)}
+    counters = {key: torch.zeros_like(tensor) for key, tensor in wanted.items() if key.endswith("num_batches_tracked")}
+    state = {**state, **counters}
+    if unfit := [key for key, tensor in wanted.items() if key not in state or state[key].shape != tensor.shape]:
+        raise InputError(
+            f"The weights {f'in {file} ' if file else ''}don't fit {name} at {spec.image_size} px: "
+            f"{len(unfit)} of {len(wanted)} tensors are missing or have another shape ({some(unfit, 3)})."
+        )
+    body = {key: state[key].detach().to(wanted[key].dtype).contiguous().clone() for key in sorted(wanted)}
+    # Of the values, not the file, so that the same weights in another format or release are the same trial.
+    identity = digest(list(body), *(tensor.numpy().tobytes() for tensor in body.values()))
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / f"{identity}.safetensors") as scratch:
+        save_file(body, scratch)
+    return replace(spec, weights=identity)
+
+
+def _with_costs(spec: ModelSpec, model: torch.nn.Module) -> ModelSpec:
+    saved: dict[int, torch.UntypedStorage] = {}
+
+    def remember(tensor: torch.Tensor) -> None:
+        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    with FlopCounterMode(display=False) as counter, torch.autograd.graph.saved_tensors_hooks(remember, lambda _: _):
+        model(torch.zeros(2, 3, spec.image_size, spec.image_size))
+    for parameter in model.parameters():
+        saved.pop(parameter.untyped_storage().data_ptr(), None)
+    return replace(
+        spec,
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        forward_flops=counter.get_total_flops() / 2,
+        activation_bytes=sum(storage.nbytes() for storage in saved.values()) // 2,
+    )
+
+
+def _download(spec: ModelSpec) -> Mapping[str, torch.Tensor]:
+    library, model = parse_name(spec.name)
+    try:
+        if library == "timm":
+            return construct(spec, 2, pretrained=True).state_dict()
+        weights = torchvision_weights(model)
+        if model.startswith("densenet"):  # its files have old key names, which only its builder translates
+            from torchvision.models import get_model
+
+            return get_model(model.partition(".")[0], weights=weights).state_dict()
+        return weights.get_state_dict(progress=True, check_hash=True, weights_only=True)
+    except Exception as error:  # the hubs' clients share no error type
+        raise InputError(
+            f"The pretrained weights of {spec.name} could not be fetched: {_first_line(error)}. Name a local file "
+            "under [training.weights], or set training.pretrained = false to start from random weights."
+        ) from error
+
+
+def _read_file(file: Path) -> Mapping[str, torch.Tensor]:
+    try:
+        state: Any = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
+        state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
+        return {key.removeprefix("module."): value for key, value in state.items() if torch.is_tensor(value)}
+    except Exception as error:  # nor do the two formats' readers
+        raise InputError(
+            f"training.weights: {file} is not a safetensors file or a plain state dict ({_first_line(error)})."
+        ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
