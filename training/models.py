@@ -15,7 +15,7 @@ from ..data.errors import InputError, nearest
 from .recipe import PAPER_MODELS, SMALL_CNN, ModelSpec
 
 _HALF = (0.5, 0.5, 0.5)
-_PAPER_SIZES = dict(zip(PAPER_MODELS, (299, 224, 224, 227), strict=True))
+_PAPER_SIZES: dict[str, int] = dict(zip(PAPER_MODELS, (299, 224, 224, 227), strict=True))
 _HAVE_AUXILIARY_HEADS = ("inception_v3", "googlenet")
 # Small, so that training starts from a loss of log(classes). Some libraries' own heads start 20 times wider.
 _HEAD_DEVIATION = 0.01
@@ -36,7 +36,9 @@ def describe(name: str, image_size: int | None) -> ModelSpec:
         spec = ModelSpec(name, 64, _HALF, (0.25, 0.25, 0.25), None)
     elif library == "torchvision" and (weights := torchvision_weights(model)):
         preset = weights.transforms()
-        spec = ModelSpec(name, _PAPER_SIZES.get(name, preset.crop_size[0]), tuple(preset.mean), tuple(preset.std), None)
+        spec = ModelSpec(
+            name, _PAPER_SIZES.get(name) or preset.crop_size[0], tuple(preset.mean), tuple(preset.std), None
+        )
         if model.partition(".")[0] in _HAVE_AUXILIARY_HEADS:
             # What their `transform_input` amounts to. torchvision sets that only when it loads the weights itself.
             spec = replace(spec, mean=_HALF, std=_HALF)
