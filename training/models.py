@@ -45,9 +45,11 @@ def describe(name: str, image_size: int | None) -> ModelSpec:
     elif library == "timm" and (config := _timm_config(model)):
         spec = ModelSpec(name, config.input_size[-1], tuple(config.mean), tuple(config.std), None)
     else:
+        known = _known_names()
+        unprefixed = [other for other in known if other.endswith(f"/{name}")]
         raise InputError(
             f"matrix.models: there is no model {name!r}. Use {', '.join(PAPER_MODELS)}, {SMALL_CNN}, "
-            f"timm/NAME or torchvision/NAME.{nearest(name, _known_names())}"
+            f"timm/NAME or torchvision/NAME.{nearest(unprefixed[0] if unprefixed else name, known)}"
         )
     return replace(spec, image_size=image_size or spec.image_size)
 

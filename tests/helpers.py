@@ -1,0 +1,88 @@
+"""Building small data sets and studies, and looking at what a study holds."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from augsweep.data.dataset import Dataset
+from augsweep.orchestrator.settings_file import settings_text
+
+AUGSWEEP = str(Path(sys.executable).with_name("augsweep"))
+TIMES = ["train_seconds", "test_seconds", "hardware"]
+
+
+def noise(seed, size=12):
+    return np.random.default_rng(seed).integers(256, size=(size, size, 3), dtype=np.uint8)
+
+
+def write_images(root, paths):
+    for seed, path in enumerate(paths):
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(noise(seed)).save(root / path)
+    return root
+
+
+def dataset_of(labels, units=None, folds=0):
+    paths = [f"{number:05}.png" for number in range(len(labels))]
+    columns = {"path": paths, "label": [f"c{label}" for label in labels], "content": [path[::-1] for path in paths]}
+    unit = paths if units is None else [f"u{unit}" for unit in units]
+    return Dataset(pd.DataFrame(columns | {"unit": unit, "fold": folds}), units is not None)
+
+
+def write_study(root, images, **changes):
+    """A study that trains in moments. Each keyword is a table of settings to change."""
+    chosen = {
+        "data": {"images": str(images)},
+        "matrix": {"models": ["small_cnn"], "folds": 3},
+        "training": {"image_size": 16, "max_epochs": 2, "learning_rate": 0.003, "pretrained": False},
+        "resources": {"gpus": 0, "cpu_workers": 1},
+    }
+    for table, settings in changes.items():
+        chosen[table] = chosen.get(table, {}) | settings
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "study.toml").write_text(settings_text(chosen))
+    return root
+
+
+def cli(*arguments, **options):
+    return subprocess.run([AUGSWEEP, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def scores(study):
+    """results.csv without what differs from one run to the next."""
+    return pd.read_csv(study / "results.csv").drop(columns=TIMES)
+
+
+def trial_files(study, name):
+    return {file.parent.name: file.read_bytes() for file in study.glob(f"trials/*/{name}")}
+
+
+def mlflow_client(study):
+    from mlflow import MlflowClient
+
+    from augsweep.orchestrator.tracking.location import sqlite_uri
+
+    return MlflowClient(sqlite_uri(study / "mlflow.db"))
+
+
+def mlflow_runs(study, client=None, view=1):
+    """The study's experiment's runs; `view=3` includes deleted ones."""
+    from augsweep.orchestrator.study import Study
+
+    client = client or mlflow_client(study)
+    tag = Study(study).stamp()["id"]
+    [experiment] = client.search_experiments(filter_string=f"tags.`augsweep.study` = '{tag}'")
+    return client.search_runs([experiment.experiment_id], run_view_type=view)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return found

@@ -1,0 +1,56 @@
+import json
+from collections import Counter
+
+import pytest
+
+from augsweep.orchestrator import InputError, run
+from augsweep.orchestrator.estimates import span
+from augsweep.orchestrator.resources import Slots, choose_slots
+from augsweep.orchestrator.scheduler.private_ray import start_private_ray
+from augsweep.orchestrator.settings import Resources
+from augsweep.training.recipe import ModelSpec
+from helpers import trial_files, write_study
+
+SPEC = ModelSpec("model", 224, (), (), None, parameters=40_000_000, activation_bytes=130_000_000)
+
+
+def test_trials_spread_over_four_declared_gpus_longest_first_on_reused_workers(tiles, tmp_path, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("augsweep.orchestrator.commands.run.choose_slots", lambda *_: Slots(count=4, gpus=4))
+    study = write_study(tmp_path / "study", tiles, matrix={"repeats": 2, "strategies": list("ABEF")})
+    finished = run(study, quiet=True).finished
+    results = sorted(map(json.loads, trial_files(study, "result.json").values()), key=lambda r: r["started_at"])
+    assert len(finished) == len(results) == 24
+    workers = Counter((result["hardware"]["gpu"], result["hardware"]["pid"]) for result in results)
+    assert sorted(gpu for gpu, _ in workers) == ["0", "1", "2", "3"]
+    for worker in workers:
+        sizes = [
+            r["counts"]["train_samples"] for r in results if (r["hardware"]["gpu"], r["hardware"]["pid"]) == worker
+        ]
+        assert [size > 50 for size in sizes] == sorted((size > 50 for size in sizes), reverse=True)
+
+
+def test_cpu_workers_are_limited_by_cores_and_memory(monkeypatch):
+    monkeypatch.setattr("augsweep.orchestrator.resources.usable_cores", lambda: 16)
+    for gigabytes, threads, workers in ((1000, 1, 16), (1000, 4, 4), (13, 1, 3), (1, 1, 1)):
+        memory = type("Memory", (), {"available": gigabytes * 1e9})
+        monkeypatch.setattr("psutil.virtual_memory", memory)
+        assert choose_slots(Resources(gpus=0, threads_per_trial=threads), [SPEC], 10).count == workers
+
+
+def test_all_visible_gpus_are_used_unless_told(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    assert choose_slots(Resources(trials_per_gpu=1), [SPEC], 10).count == 4
+    assert choose_slots(Resources(gpus=2, trials_per_gpu=3), [SPEC], 10).count == 6
+    with pytest.raises(InputError, match="5 GPUs asked for, but torch sees 4"):
+        choose_slots(Resources(gpus=5), [SPEC], 10)
+
+
+def test_ray_is_never_started_with_its_own_defaults(tmp_path, monkeypatch):
+    monkeypatch.setitem(__import__("sys").modules, "ray", None)  # so that a broken guard can't start it
+    with pytest.raises(RuntimeError, match="must not start"):
+        start_private_ray(1, 0, tmp_path)
+
+
+def test_span_is_that_of_longest_first():
+    assert span([2, 7, 3, 4], slots=2) == 9

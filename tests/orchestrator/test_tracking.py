@@ -1,0 +1,91 @@
+import socket
+import urllib.request
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from augsweep.orchestrator import run
+from augsweep.orchestrator.commands.ui import showing
+from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.terminal import Terminal
+from augsweep.orchestrator.tracking.location import Location, sqlite_uri
+from augsweep.orchestrator.tracking.server import serving
+from helpers import mlflow_client, mlflow_runs, write_study
+
+pytestmark = pytest.mark.usefixtures("no_ray")
+
+
+def assert_mirrors_results(study, client=None):
+    runs, results = mlflow_runs(study, client), pd.read_csv(study / "results.csv")
+    assert [run.info.status for run in runs] == ["FINISHED"] * len(results)
+    params = ["strategy", "test_set", "model", "fold", "repeat", "augmentation", "budget", "leak"]
+    logged = {tuple(run.data.params[name] for name in params): run.data.metrics for run in runs}
+    for _, row in results.iterrows():
+        numbers = row.drop([*params, "stopped_by", "hardware", "trial"]).to_dict()
+        metrics = logged[tuple(map(str, row[params]))]
+        assert {name: metrics[name] for name in numbers} == pytest.approx(numbers)
+    return runs
+
+
+def test_each_run_is_in_mlflow_with_its_evidence(reference):
+    for found in assert_mirrors_results(reference):
+        data = found.data
+        assert (data.metrics["split/shared_train_test_images"] > 0) == (data.params["strategy"] == "F")
+        assert data.tags["hardware.device"] and data.tags["version.torch"]
+        assert found.inputs.dataset_inputs[0].dataset.digest == data.params["dataset_digest"]
+        curve = mlflow_client(reference).get_metric_history(found.info.run_id, "epoch/val_accuracy")
+        assert [point.step for point in curve] == [1, 2]
+        for name in ("weights.safetensors", "predictions.parquet", "samples.parquet"):
+            linked = reference / "artifacts/augsweep" / found.info.run_id / "artifacts" / name
+            assert linked.samefile(reference / "trials" / data.tags["trial"] / name)
+
+
+def test_deleted_runs_experiments_and_databases_come_back(study):
+    client, runs = mlflow_client(study), mlflow_runs(study)
+    client.delete_run(runs[0].info.run_id)
+    client.update_run(runs[1].info.run_id, status="RUNNING")
+    client.create_run(runs[2].info.experiment_id, tags={"augsweep.run": runs[2].data.tags["augsweep.run"]})
+    run(study, quiet=True)
+    assert {r.info.run_id for r in assert_mirrors_results(study)} == {r.info.run_id for r in runs}
+    client.delete_experiment(runs[0].info.experiment_id)
+    run(study, quiet=True)
+    assert_mirrors_results(study)
+    (study / "mlflow.db").unlink()
+    run(study, quiet=True)
+    assert_mirrors_results(study)
+    assert len(list(study.glob("artifacts/*/*/artifacts/weights.safetensors"))) == 33
+
+
+def test_the_ui_serves_a_moved_studys_artifacts(study):
+    found = mlflow_runs(study)[0]
+    with showing(Study.open(study), None, Terminal(quiet=True)) as (url, _):
+        assert url.endswith(f"/#/experiments/{found.info.experiment_id}/runs")
+        query = f"/get-artifact?path=predictions.parquet&run_uuid={found.info.run_id}"
+        served = urllib.request.urlopen(url.partition("/#")[0] + query).read()
+    assert served == (study / "trials" / found.data.tags["trial"] / "predictions.parquet").read_bytes()
+
+
+def test_a_server_that_was_down_catches_up_and_its_password_stays_secret(study, tiles, tmp_path, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    tracking = {"uri": f"http://lab:s3cr3t@127.0.0.1:{port}", "experiment": "taken"}
+    write_study(study, tiles, matrix={"strategies": ["B"]}, tracking=tracking)
+    assert len(run(study, yes=True).results) == 6
+    printed = capsys.readouterr()
+    assert "MLflow is behind" in printed.out
+
+    (lab := tmp_path / "lab").mkdir()
+    (lab / "mlflow.db").write_bytes((study / "mlflow.db").read_bytes())
+    Study(study).root.joinpath("study.json").unlink()
+    with serving(Location(Study(lab), sqlite_uri(lab / "mlflow.db"), None), port) as (address, _):
+        client = MlflowClient(address)
+        theirs = client.create_experiment("taken")
+        run(study, quiet=True)
+        runs = assert_mirrors_results(study, client)
+        assert client.search_runs([theirs]) == []
+        uploaded = [file.path for found in runs for file in client.list_artifacts(found.info.run_id)]
+        assert (uploaded.count("predictions.parquet"), uploaded.count("weights.safetensors")) == (6, 3)
+    files = [file for root in (study, lab) for file in root.rglob("*") if file.is_file() and file.name != "study.toml"]
+    assert "s3cr3t" not in printed.out + printed.err
+    assert not any(b"s3cr3t" in file.read_bytes() for file in files)
