@@ -17,17 +17,21 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
 
 def tally(labels: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
     """All that `run_metrics` needs, whichever class is called positive: `confusion` [true][predicted] and `auc`."""
-    from sklearn.metrics import confusion_matrix, roc_auc_score
+    classes = logits.shape[1]
+    confusion = np.bincount(labels * classes + logits.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
+    against_rest = (
+        (scores[labels == label], scores[labels != label]) for label, scores in enumerate(log_odds(logits).T)
+    )
+    auc = [
+        float(beaten(own, rest).mean() / len(rest)) if len(own) and len(rest) else None for own, rest in against_rest
+    ]
+    return {"confusion": confusion.tolist(), "auc": auc}
 
-    classes, scores = range(logits.shape[1]), log_odds(logits)
-    is_class = [labels == label for label in classes]
-    return {
-        "confusion": confusion_matrix(labels, logits.argmax(axis=1), labels=classes).tolist(),
-        "auc": [
-            float(roc_auc_score(truth, column)) if 0 < truth.sum() < len(truth) else None
-            for truth, column in zip(is_class, scores.T, strict=True)
-        ],
-    }
+
+def beaten(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """How many rivals each score is above, a tie counting half. AUC and its jackknife are sums of these."""
+    rivals = np.sort(rivals)
+    return (np.searchsorted(rivals, scores, "left") + np.searchsorted(rivals, scores, "right")) / 2
 
 
 def run_metrics(tallied: dict[str, Any], positive: int | None) -> dict[str, float | None]:

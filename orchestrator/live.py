@@ -28,6 +28,7 @@ class Progress:
         self._drawn_at = 0.0
         self._left: float | None = None
         self._finished = 0
+        self._eager: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._live:
@@ -41,6 +42,9 @@ class Progress:
 
     def changed(self, trial: Trial, before: Record, after: Record) -> None:
         self._untouched.discard(trial)
+        if (why := after.facts.get("hardware", {}).get("eager_because")) and trial.model not in self._eager:
+            self._eager.add(trial.model)
+            self._terminal.warn(f"{trial.model} trains eagerly, and so more slowly: {why}.")
         if before.state == after.state:
             return
         self._finished += after.state == "finished"

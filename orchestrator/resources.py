@@ -10,8 +10,8 @@ from ..data.parallel import usable_cores
 from ..training.recipe import ModelSpec
 from .settings import Resources
 
-_WORKER_BYTES = 700e6  # Python, torch and Ray, before any model
-_WEIGHT_COPIES = 8  # weights, gradients, momentum, two twins' best, and a checkpoint on its way to the disk
+# Processes on one GPU take turns, so a second only fills the gaps in which the first builds, saves or tabulates.
+_MOST_TRIALS_PER_GPU = 2
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,22 @@ def choose_slots(asked: Resources, models: Iterable[ModelSpec], batch_size: int)
     visible = 0 if asked.gpus == 0 else _visible_gpus()
     if (gpus := visible if asked.gpus is None else asked.gpus) > visible:
         raise InputError(f"{counted(gpus, 'GPU')} asked for, but torch sees {visible}.")
+    needed = max(spec.job_bytes(batch_size) for spec in models)
+    fitting = int(psutil.virtual_memory().available / needed)
     if gpus:
-        share = asked.trials_per_gpu or 1
+        # Twice the need, so that sharing a card doesn't cost each trial the room for its pixels.
+        room = min(int(_smallest_gpu_bytes(gpus) / (2 * needed)), min(fitting, usable_cores()) // gpus)
+        share = asked.trials_per_gpu or max(1, min(room, _MOST_TRIALS_PER_GPU))
         return Slots(gpus * share, gpus, share, max(1, min(4, usable_cores() // (gpus * share))), uses_cuda=True)
-    needed = _WORKER_BYTES + max(job_bytes(spec, batch_size) for spec in models)
-    fitting = min(usable_cores() // asked.threads_per_trial, int(psutil.virtual_memory().available / needed))
-    return Slots(asked.cpu_workers or max(1, fitting), threads=asked.threads_per_trial)
+    workers = asked.cpu_workers or max(1, min(usable_cores() // asked.threads_per_trial, fitting))
+    return Slots(workers, threads=asked.threads_per_trial)
 
 
-def job_bytes(spec: ModelSpec, batch_size: int) -> float:
-    return 4 * _WEIGHT_COPIES * spec.parameters + 1.5 * batch_size * spec.activation_bytes
+def _smallest_gpu_bytes(gpus: int) -> int:
+    import torch
+
+    # Not the free memory: asking for that would leave a CUDA context of the driver's on every card.
+    return min(torch.cuda.get_device_properties(index).total_memory for index in range(gpus))
 
 
 def _visible_gpus() -> int:

@@ -105,7 +105,7 @@ class Training(Section):
 
 class Resources(Section):
     gpus: int | None = _setting(None, "how many GPUs to use; otherwise all that are visible", 2, ge=0)
-    trials_per_gpu: int | None = _setting(None, "how many trials share a GPU", 2, ge=1, le=64)
+    trials_per_gpu: int | None = _setting(None, "how many share a GPU; otherwise 2 if memory allows", 2, ge=1, le=64)
     cpu_workers: PositiveInt | None = _setting(None, "trials at once without a GPU; otherwise as many as fit", 4)
     threads_per_trial: PositiveInt = _setting(1, "on a CPU; another number changes results in their last digits", 4)
 

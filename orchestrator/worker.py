@@ -87,11 +87,15 @@ def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
         raise ValueError("Trials with different training samples were scheduled as twins.")
     seed = trial_seed(sweep.seed, job.trials[0])
     where = f"{hardware['device']} ({hardware['precision']}, {hardware['trials_on_device']} at once)"
-    training = Training(
-        spec, sweep.recipe, len(dataset.classes), seed, samples, starting_weights(sweep.study, spec), where
-    )
+
+    def goes_eager(why: str) -> None:
+        hardware["eager_because"] = why
+
+    weights = starting_weights(sweep.study, spec)
+    training = Training(spec, sweep.recipe, len(dataset.classes), seed, samples, weights, where, goes_eager)
+    feed = Feed(cache.pixels(), spec, device, sweep.recipe.batch_size)
     previous: Outcome | None = None
-    for outcome in train(training, list(map(twin, started.values())), Feed(cache.pixels(), spec, device), sweep.lease):
+    for outcome in train(training, list(map(twin, started.values())), feed, sweep.lease):
         one = started[outcome.twin.key]
         if previous and previous.weights is outcome.weights:
             share(started[previous.twin.key].folder / WEIGHTS, one.folder / WEIGHTS, sweep.lease.folder)

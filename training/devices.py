@@ -28,8 +28,9 @@ class Device:
         return torch.autocast(self.where.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False)
 
     def seed(self, seed: int) -> None:
-        generator = torch.cuda.default_generators[self.where.index] if self.is_gpu else torch.default_generator
-        generator.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if self.is_gpu:
+            torch.cuda.default_generators[self.where.index].manual_seed(seed)
 
     def wait(self) -> None:
         """Until queued work is done, so that a clock can be read."""

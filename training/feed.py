@@ -11,24 +11,30 @@ import torch
 
 from ..data.views import make_views, view_table
 from .devices import Device
-from .recipe import ModelSpec
+from .recipe import ModelSpec, Recipe
 
 ROW, VIEW, LABEL = range(3)
 _WINDOW_BYTES = 64 << 20
-# Of a trial's share of a GPU, the most that pixels may take; the rest is for the model and its activations.
-_RESIDENT_SHARE = 0.25
+_USABLE_SHARE = 0.8  # of a GPU's memory; the rest is for scoring and fragmentation
 
 
 class Feed:
     """The CPU reads the shared cache in place. A GPU holds all of it if that fits, else a window that is refilled."""
 
-    def __init__(self, pixels: np.ndarray, spec: ModelSpec, device: Device, window_rows: int | None = None) -> None:
+    def __init__(
+        self,
+        pixels: np.ndarray,
+        spec: ModelSpec,
+        device: Device,
+        batch_size: int = Recipe.batch_size,
+        window_rows: int | None = None,
+    ) -> None:
         self.device = device
         self._pixels = pixels
         if window_rows is None and device.is_gpu:
             free, total = torch.cuda.mem_get_info(device.where)
-            if pixels.nbytes > _RESIDENT_SHARE * min(free, total * device.memory_share):
-                window_rows = _WINDOW_BYTES // pixels[0].nbytes
+            if pixels.nbytes + spec.job_bytes(batch_size) > _USABLE_SHARE * min(free, total * device.memory_share):
+                window_rows = max(1, _WINDOW_BYTES // pixels[0].nbytes)
         self._window_rows = window_rows
         with warnings.catch_warnings(action="ignore"):  # torch warns that the map is read-only; it is only read
             self._store = torch.from_numpy(pixels[:0] if window_rows else pixels).to(device.where)

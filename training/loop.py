@@ -14,6 +14,7 @@ import numpy as np
 from ..data.files import seed_from
 from .checkpoints import Position, Saver, Tensors, read_position, read_tensors, snapshot, under
 from .feed import LABEL, Feed
+from .graphs import Stepper, fastest_stepper
 from .history import Epoch, History
 from .lease import Lease
 from .models import build_model
@@ -53,6 +54,7 @@ class Training:
     samples: np.ndarray
     starting_weights: Path | None
     hardware: str = ""
+    goes_eager: Callable[[str], None] = lambda why: None  # hears why a GPU can't use a CUDA graph
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ class _Pass:
                 self.kept[epoch] = snapshot(under(f"epoch{epoch}/", saved) or under("model/", saved))
         self.saved = copy.deepcopy(position.histories)
         self.saver = Saver(lease, sum(tensor.nbytes for tensor in self.step.state().values()))
+        self.stepper: Stepper | None = None
         self.next_heartbeat = 0.0
         self.fit_clock: float | None = None  # runs only while steps are being made
 
@@ -133,11 +136,12 @@ class _Pass:
         samples = self.training.samples[np.random.default_rng(seed).permutation(len(self.training.samples))]
         if position.step == len(self.bounds) - 1:
             return
+        self.stepper = self.stepper or fastest_stepper(self.step, samples, self.bounds, self.training.goes_eager)
         self.step.model.train()
         self.fit_clock = time.perf_counter()
         for batch in self.feed.batches(samples, self.bounds[position.step :]):
             device.seed(seed + position.step)
-            self.step(batch)
+            self.stepper(batch)
             position.step += 1
             self._tick()
         self._read_fit_clock()

@@ -10,6 +10,9 @@ Precision = Literal["auto", "fp32"]
 PAPER_MODELS: tuple[str, ...] = ("inception_v3", "resnet101", "googlenet", "squeezenet1_1")
 SMALL_CNN = "small_cnn"
 
+_PROCESS_BYTES = 700e6  # Python and torch, or a CUDA context with its workspaces
+_WEIGHT_COPIES = 8  # weights, gradients, momentum, two twins' best, and a checkpoint on its way to the disk
+
 
 @dataclass(frozen=True)
 class ModelSpec:
@@ -23,6 +26,10 @@ class ModelSpec:
     parameters: int = 0
     forward_flops: float = 0.0  # for one image
     activation_bytes: int = 0  # that one image leaves for the backward pass, in fp32
+
+    def job_bytes(self, batch_size: int) -> float:
+        """The memory that a job needs, on either kind of device, besides the pixels."""
+        return _PROCESS_BYTES + 4 * _WEIGHT_COPIES * self.parameters + 1.5 * batch_size * self.activation_bytes
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

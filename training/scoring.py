@@ -20,19 +20,22 @@ def scoring_batch_size(feed: Feed) -> int:
     if feed.device.is_gpu:
         gib = torch.cuda.get_device_properties(feed.device.where).total_memory * feed.device.memory_share / 2**30
         pixels = min(_GPU_BATCH_PIXELS, int(gib * _GPU_BATCH_PIXELS_PER_GIB))
-    return max(4, pixels // feed.image_size**2)
+    return min(max(4, pixels // feed.image_size**2), 1024)
 
 
 def score(model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], None] = lambda: None) -> np.ndarray:
     """(samples, classes) logits. Draws no random numbers, and leaves the model in evaluation mode."""
-    bounds = [*range(0, len(samples), scoring_batch_size(feed)), len(samples)]
+    count, batch_size = len(samples), scoring_batch_size(feed)
+    if feed.device.is_gpu:  # fill the last batch: cuDNN would tune itself again for each new length
+        samples = np.pad(samples, ((0, -count % batch_size), (0, 0)), mode="edge")
+    bounds = [*range(0, len(samples), batch_size), len(samples)]
     logits = []
     model.eval()
     for batch in feed.batches(samples, bounds):
         with torch.no_grad(), feed.device.autocast():
             logits.append(model(feed.inputs(batch)).float())
         tick()
-    return torch.cat(logits).cpu().numpy()
+    return torch.cat(logits)[:count].cpu().numpy()
 
 
 def validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .devices import Device
 from .feed import Feed
+from .graphs import fastest_stepper
 from .models import build_model, head_keys
 from .recipe import ModelSpec, Recipe
 from .scoring import score, scoring_batch_size
@@ -28,9 +29,8 @@ def measure_speed(spec: ModelSpec, recipe: Recipe, device: Device) -> Speed:
     pixels = np.random.default_rng(0).integers(256, size=(8, spec.image_size, spec.image_size, 3), dtype=np.uint8)
     head_keys(spec)  # which a worker finds only once
     started = time.perf_counter()
-    feed = Feed(pixels, spec, device)
+    feed = Feed(pixels, spec, device, recipe.batch_size)
     step = Step(build_model(spec, 2, 0, None), feed, recipe, np.ones(2))
-    setup_seconds = time.perf_counter() - started
 
     def samples(count: int) -> np.ndarray:
         return np.arange(count)[:, None] % np.array([len(pixels), 8, 2])
@@ -44,7 +44,9 @@ def measure_speed(spec: ModelSpec, recipe: Recipe, device: Device) -> Speed:
             laps.append(time.perf_counter() - lap_started)
         return statistics.median(laps[1:])  # the first warms up
 
-    [batch] = feed.batches(samples(recipe.batch_size), [0, recipe.batch_size])
-    fit_seconds = seconds(lambda: step(batch)) / recipe.batch_size
-    scored = samples(scoring_batch_size(feed))
+    trained, bounds, scored = samples(recipe.batch_size), [0, recipe.batch_size], samples(scoring_batch_size(feed))
+    stepper = fastest_stepper(step, trained, bounds, say=lambda why: None)
+    setup_seconds = time.perf_counter() - started
+    [batch] = feed.batches(trained, bounds)
+    fit_seconds = seconds(lambda: stepper(batch)) / recipe.batch_size
     return Speed(setup_seconds, fit_seconds, seconds(lambda: score(step.model, feed, scored)) / len(scored))

@@ -14,6 +14,9 @@ def private_environment() -> dict[str, str]:
     """Must be in place before Ray is imported."""
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this makes the node's address loopback
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it ships the working folder
+        "TUNE_DISABLE_AUTO_INIT": "1",
         "RAY_AUTH_MODE": "token",  # or any user of this machine could run code as us
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

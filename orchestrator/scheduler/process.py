@@ -20,15 +20,13 @@ from pathlib import Path
 
 import psutil
 
+from ...training.allocator import KEEP_MEMORY
 from .messages import Event, Request
 from .private_ray import private_environment
 
 _ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_COLOR_PREFIX": "0",
-    "TUNE_DISABLE_AUTO_INIT": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the study folder is the state; Tune's own is never read
@@ -42,7 +40,7 @@ def scheduling(request: Request, log: Path) -> Iterator["queue.SimpleQueue[Event
     log.parent.mkdir(exist_ok=True)
     scratch = tempfile.mkdtemp(prefix="augsweep-", dir="/tmp")  # not TMPDIR: socket paths hold only 107 bytes
     environment = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_AUTH", "RAY_ADDRESS"))}
-    environment |= _ENVIRONMENT | private_environment()
+    environment = KEEP_MEMORY | environment | _ENVIRONMENT | private_environment()
     reading, writing = os.pipe()
     with log.open("ab") as output:
         process = subprocess.Popen(

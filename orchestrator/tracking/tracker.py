@@ -7,6 +7,7 @@ from collections.abc import Callable
 from ..matrix import Matrix
 from ..trials import Record, Trial
 from .location import Location
+from .seal import is_sealed, seal
 
 _RETRY_SECONDS = 3.0
 _SETTLE_SECONDS = 1.0  # gathers changes, so that a trial of a second is written once
@@ -49,12 +50,18 @@ class Tracker:
 
     def _follow(self) -> None:
         warned = False
+        # With nothing to train, `close` comes at once, and the seal may save importing MLflow at all.
+        if self._closing.wait(0.2) and is_sealed(self._location, self._matrix, self._records):
+            self._in_line = True
+            return
         while not self._abandoned:
             is_last_try = self._closing.is_set()
             try:
                 self._project()
                 if is_last_try or self._location.own_database:
-                    self._in_line = not self._abandoned
+                    if not self._abandoned:
+                        seal(self._location, self._matrix, self._records)
+                        self._in_line = True
                     return
                 # Once more, since a shared server may have lost runs that it was sent earlier.
             except Exception as error:  # whatever is wrong with MLflow, training goes on

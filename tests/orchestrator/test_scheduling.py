@@ -40,7 +40,12 @@ def test_cpu_workers_are_limited_by_cores_and_memory(monkeypatch):
 
 def test_all_visible_gpus_are_used_unless_told(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
-    assert choose_slots(Resources(trials_per_gpu=1), [SPEC], 10).count == 4
+    monkeypatch.setattr("augsweep.orchestrator.resources.usable_cores", lambda: 16)
+    monkeypatch.setattr("psutil.virtual_memory", type("Memory", (), {"available": 128e9}))
+    for gigabytes, at_once in ((4, 4), (80, 8)):
+        card = type("Card", (), {"total_memory": gigabytes * 1e9})
+        monkeypatch.setattr("torch.cuda.get_device_properties", lambda _, card=card: card)
+        assert choose_slots(Resources(), [SPEC], 10).count == at_once
     assert choose_slots(Resources(gpus=2, trials_per_gpu=3), [SPEC], 10).count == 6
     with pytest.raises(InputError, match="5 GPUs asked for, but torch sees 4"):
         choose_slots(Resources(gpus=5), [SPEC], 10)

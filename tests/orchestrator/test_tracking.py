@@ -57,6 +57,17 @@ def test_deleted_runs_experiments_and_databases_come_back(study):
     assert len(list(study.glob("artifacts/*/*/artifacts/weights.safetensors"))) == 33
 
 
+def test_an_untouched_store_is_not_opened_again(study, monkeypatch):
+    run(study, quiet=True)
+    opened = []
+    monkeypatch.setattr("augsweep.orchestrator.tracking.projection.Projection", lambda *_: opened.append(True))
+    run(study, quiet=True)
+    assert not opened
+    next(study.glob("artifacts/*/*/artifacts/samples.parquet")).unlink()
+    run(study, quiet=True)
+    assert opened
+
+
 def test_the_ui_serves_a_moved_studys_artifacts(study):
     found = mlflow_runs(study)[0]
     with showing(Study.open(study), None, Terminal(quiet=True)) as (url, _):

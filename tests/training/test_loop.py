@@ -57,7 +57,7 @@ def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_r
             lease.request_stop()
 
     twins = [Twin(key, VALIDATION[key], TEST, folder / f"{key}.safetensors", report) for key in keys]
-    feed = Feed(PIXELS, SPEC, use_device(False, recipe), window_rows)
+    feed = Feed(PIXELS, SPEC, use_device(False, recipe), window_rows=window_rows)
     with contextlib.suppress(StoppedError):
         for outcome in train(Training(SPEC, recipe, 2, 7, TRAIN, None), twins, feed, lease):
             outcomes[outcome.twin.key] = {
