@@ -1,9 +1,10 @@
-"""A run's metrics, from its predictions. What is undefined is None, never 0."""
+"""Metrics from predictions. What is undefined is missing, never 0."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+RIGHT, ACTUAL, CALLED = range(3)
 
 
 def log_odds(logits: np.ndarray) -> np.ndarray:
@@ -15,45 +16,55 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
     return logits - np.logaddexp(before, after)
 
 
-def tally(labels: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
-    """All that `run_metrics` needs, whichever class is called positive: `confusion` [true][predicted] and `auc`."""
-    classes = logits.shape[1]
-    confusion = np.bincount(labels * classes + logits.argmax(axis=1), minlength=classes**2).reshape(classes, classes)
-    against_rest = (
-        (scores[labels == label], scores[labels != label]) for label, scores in enumerate(log_odds(logits).T)
-    )
-    auc = [
-        float(beaten(own, rest).mean() / len(rest)) if len(own) and len(rest) else None for own, rest in against_rest
-    ]
-    return {"confusion": confusion.tolist(), "auc": auc}
-
-
 def beaten(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
     """How many rivals each score is above, a tie counting half. AUC and its jackknife are sums of these."""
     rivals = np.sort(rivals)
     return (np.searchsorted(rivals, scores, "left") + np.searchsorted(rivals, scores, "right")) / 2
 
 
-def run_metrics(tallied: dict[str, Any], positive: int | None) -> dict[str, float | None]:
-    """Sensitivity, specificity and AUC are the `positive` class's, or without one the mean of one-against-rest."""
-    confusion = np.array(tallied["confusion"])
-    total, right, actual, called = confusion.sum(), confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    recall = _ratios(right, actual)
-    chosen = slice(None) if positive is None else slice(positive, positive + 1)
+def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """[true][predicted]"""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def tally(labels: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
+    """All that `run_metrics` needs, whichever class is called positive."""
+    sides = ((scores[labels == label], scores[labels != label]) for label, scores in enumerate(log_odds(logits).T))
     return {
-        "accuracy": float(right.sum() / total),
-        "sensitivity": _mean(recall[chosen]),
-        "specificity": _mean(_ratios(total - actual - called + right, total - actual)[chosen]),
-        "auc": _mean(tallied["auc"][chosen]),
-        "balanced_accuracy": _mean(recall),
-        "macro_f1": _mean(_ratios(2 * right, actual + called)),
+        "confusion": confusion_matrix(labels, logits.argmax(axis=1), logits.shape[1]).tolist(),
+        "auc": [float(beaten(own, rest).mean() / len(rest)) if len(own) and len(rest) else None for own, rest in sides],
     }
 
 
-def _ratios(parts: np.ndarray, wholes: np.ndarray) -> list[float | None]:
-    return [part / whole if whole else None for part, whole in zip(parts.tolist(), wholes.tolist(), strict=True)]
+def run_metrics(tallied: dict[str, Any], positive: int | None) -> dict[str, float | None]:
+    confusion = np.array(tallied["confusion"])
+    metrics = count_metrics(np.stack([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)]), positive)
+    metrics["auc"] = mean_of_defined(np.array(tallied["auc"], float)[about(positive)])
+    return {name: None if np.isnan(value) else float(value) for name, value in metrics.items()}
 
 
-def _mean(values: Sequence[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return sum(defined) / len(defined) if defined else None
+def count_metrics(counts: np.ndarray, positive: int | None) -> dict[str, np.ndarray]:
+    """From (..., 3, classes) counts of RIGHT, ACTUAL and CALLED; NaN where undefined."""
+    right, actual, called = np.moveaxis(counts, -2, 0)
+    others = actual.sum(axis=-1, keepdims=True) - actual
+    recall = ratio(right, actual)
+    return {
+        "accuracy": ratio(right.sum(axis=-1), actual.sum(axis=-1)),
+        "sensitivity": mean_of_defined(recall[..., about(positive)]),
+        "specificity": mean_of_defined(ratio(others - called + right, others)[..., about(positive)]),
+        "balanced_accuracy": mean_of_defined(recall),
+        "macro_f1": mean_of_defined(ratio(2 * right, actual + called)),
+    }
+
+
+def about(positive: int | None) -> slice:
+    """The classes whose one-against-rest sensitivity, specificity and AUC are averaged."""
+    return slice(None) if positive is None else slice(positive, positive + 1)
+
+
+def ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    return np.where(wholes > 0, parts / np.where(wholes > 0, wholes, 1), np.nan)
+
+
+def mean_of_defined(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    return ratio(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))

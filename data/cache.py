@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .decoding import UnreadableError, decode_squares
+from .decoding import UnreadableError, decode_squares, or_why
 from .errors import InputError
 from .files import DIGEST_CHARACTERS
 from .parallel import Track, in_threads
@@ -75,11 +75,9 @@ def fill_caches(
     if needed > (free := shutil.disk_usage(folder).free):
         raise InputError(f"The pixel cache needs {needed / 1e9:.2f} GB, but {folder} has {free / 1e9:.2f} GB free.")
 
-    def decode(content: str) -> list[np.ndarray] | UnreadableError:
-        try:
-            return decode_squares(files[content], lacking[content], bits)
-        except UnreadableError as error:
-            return error
+    @or_why
+    def decode(content: str) -> list[np.ndarray]:
+        return decode_squares(files[content], lacking[content], bits)
 
     waiting: dict[int, dict[str, np.ndarray]] = {size: {} for size in caches}
     unreadable = {}

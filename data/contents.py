@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .decoding import UnreadableError, bit_depth, deep_peak
+from .decoding import UnreadableError, bit_depth, deep_peak, or_why
 from .files import digest, file_digest, read_json, write_json
 from .parallel import Track, in_threads
 
@@ -28,12 +28,10 @@ def identify(root: Path, paths: Sequence[str], memo_file: Path, track: Track) ->
         except OSError as error:
             unreadable[path] = f"it can't be read ({error.strerror})"
 
-    def read(path: str) -> list | UnreadableError:
-        try:
-            peak = deep_peak(root / path)  # first, so that a whole slide is refused before it is hashed
-            return [stamps[path], file_digest(root / path), peak]
-        except UnreadableError as error:
-            return error
+    @or_why
+    def read(path: str) -> list:
+        peak = deep_peak(root / path)  # first, so that a whole slide is refused before it is hashed
+        return [stamps[path], file_digest(root / path), peak]
 
     known = {path: memo[path] for path, stamp in stamps.items() if path in memo and memo[path][0] == stamp}
     changed = [path for path in stamps if path not in known]

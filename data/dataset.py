@@ -22,6 +22,7 @@ from .units import join
 class Dataset:
     images: pd.DataFrame  # path, label, content, unit, fold (from 1; 0 when the manifest gives none)
     has_groups: bool
+    bits: int = 8  # the depth of its 16-bit images
 
     @cached_property
     def classes(self) -> list[str]:
@@ -53,13 +54,18 @@ class Dataset:
 
 
 def load_dataset(
-    source: Source, cache_folder: Path, sizes: Sequence[int], notes: list[str], track: Track = silently
+    source: Source,
+    cache_folder: Path,
+    sizes: Sequence[int],
+    notes: list[str],
+    track: Track = silently,
+    name: str = "images",
 ) -> Dataset:
     """Read, check and decode the images. Every fault is raised in one InputError; remarks go to `notes`."""
     listing = list_images(source, notes)
     images = listing.images
     cache_folder.mkdir(parents=True, exist_ok=True)
-    contents = identify(listing.root, images["path"].tolist(), cache_folder / "contents.json", track)
+    contents = identify(listing.root, images["path"].tolist(), cache_folder / f"{name}.json", track)
     files = {contents.by_path[path]: listing.root / path for path in sorted(contents.by_path)}
     undecodable = fill_caches(cache_folder, sizes, files, contents.bits, track)
     unreadable = contents.unreadable | {
@@ -74,15 +80,14 @@ def load_dataset(
     refuse(problems)
 
     images = images[~images["path"].isin(list(unreadable))].reset_index(drop=True)
-    if len(classes := images["label"].unique()) < 2:
-        found = f"only the class {classes[0]!r}" if len(classes) else "no images"
-        raise InputError(f"{source.images} has {found}. A classifier needs two classes or more.")
+    if not len(images):
+        raise InputError(f"{source.images} has no images left to use.")
     images["content"] = [contents.by_path[path] for path in images["path"].tolist()]
     _note_copies(images, notes)
     first_of_unit = join(images[column] for column in ["content", *listing.group_columns])
     images["unit"] = images[[*listing.group_columns, "path"][0]].to_numpy()[first_of_unit]
     images["fold"] = _number_folds(images["fold"], notes)
-    return Dataset(images[["path", "label", "content", "unit", "fold"]], bool(listing.group_columns))
+    return Dataset(images[["path", "label", "content", "unit", "fold"]], bool(listing.group_columns), contents.bits)
 
 
 def _note_copies(images: pd.DataFrame, notes: list[str]) -> None:

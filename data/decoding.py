@@ -1,7 +1,7 @@
 """Turning an image file into upright 8-bit RGB."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .errors import InputError
 from .folders import WHOLE_SLIDE_SUFFIXES
+from .parallel import Item, Result
 
 MAX_PIXELS = 80_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
@@ -23,6 +24,18 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 
 class UnreadableError(InputError):
     pass
+
+
+def or_why(read: Callable[[Item], Result]) -> Callable[[Item], Result | UnreadableError]:
+    """Return the error instead of raising it, so that one pass finds every unreadable image."""
+
+    def attempt(item: Item) -> Result | UnreadableError:
+        try:
+            return read(item)
+        except UnreadableError as error:
+            return error
+
+    return attempt
 
 
 def deep_peak(path: Path) -> int:

@@ -1,5 +1,6 @@
 """The six strategies, as data: which samples are dealt out, and which parts get all views."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,10 @@ TRAIN, VALIDATION, TEST = range(3)
 PARTS = ("train", "validation", "test")
 
 Leak = Literal["none", "validation", "test"]
+
+
+def furthest_leak(leaks: Iterable[str]) -> str:
+    return max(leaks, key=("none", "validation", "test").index)
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,9 @@ def _grids(path: Path) -> Iterator[Iterable[Sequence[object]]]:
     elif suffix in SPREADSHEET_SUFFIXES:
         from python_calamine import CalamineWorkbook
 
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
-                yield workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                yield workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     else:
         text = read_text(path)
         for delimiter in ",;\t|":

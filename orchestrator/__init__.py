@@ -7,13 +7,16 @@ from ..data.errors import InputError
 
 if TYPE_CHECKING:
     from .commands.demo import demo
+    from .commands.export import export
     from .commands.init import init
     from .commands.plan import plan
+    from .commands.predict import predict
+    from .commands.report import report
     from .commands.run import run
     from .commands.status import status
     from .commands.ui import ui
 
-__all__ = ["InputError", "demo", "init", "plan", "run", "status", "ui"]
+__all__ = ["InputError", "demo", "export", "init", "plan", "predict", "report", "run", "status", "ui"]
 
 
 def __getattr__(name: str) -> Any:

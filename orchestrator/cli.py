@@ -76,6 +76,37 @@ def status(study: Study, as_json: Annotated[bool, typer.Option("--json", help="P
     raise typer.Exit(FAILED if summary["counts"]["failed"] else 0)
 
 
+@app.command(epilog="Example: augsweep report bladder")
+def report(study: Study) -> None:
+    """Write report/index.html and the tables behind it."""
+    orchestrator.report(study)
+
+
+@app.command(epilog="Example: augsweep export bladder --out bladder-model")
+def export(
+    study: Study,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="A new folder.")],
+    strategy: Annotated[str | None, typer.Option(help="Default: the recommended one, which is never F.")] = None,
+    model: Annotated[str | None, typer.Option(help="Default: the strategy's most accurate.")] = None,
+    fold: Annotated[int | None, typer.Option(help="Default: an ensemble of all folds.")] = None,
+    repeat: Annotated[int, typer.Option(help="The repeat whose folds are used.")] = 1,
+) -> None:
+    """Write a model to keep, and say which was chosen and why."""
+    orchestrator.export(study, out, strategy=strategy, model=model, fold=fold, repeat=repeat)
+
+
+@app.command(epilog="Example: augsweep predict bladder-model new-tiles/ --out labels.csv")
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `export` wrote.")],
+    images: Annotated[Path, typer.Argument(metavar="IMAGES", help="An image, or a folder of them.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
+    tta: Annotated[bool, typer.Option("--tta", help="Average each image's 8 views.")] = False,
+    skip_unreadable: Annotated[bool, typer.Option("--skip-unreadable", help="Warn instead of refusing.")] = False,
+) -> None:
+    """Label images with an exported model."""
+    orchestrator.predict(model, images, out, tta=tta, skip_unreadable=skip_unreadable)
+
+
 @app.command(epilog="Example: augsweep ui bladder --port 5001")
 def ui(
     study: Study,

@@ -3,12 +3,12 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ..data.strategies import STRATEGIES
+from ..data.strategies import STRATEGIES, furthest_leak
 from .study import Study
 from .terminal import Terminal, plain, table
 from .trials import FAILURE_LOG, Record, State, Trial
@@ -62,6 +62,15 @@ def show_failures(terminal: Terminal, study: Study, records: Mapping[Trial, Reco
             terminal.say(f"  log:   {record.folder / FAILURE_LOG}\n  retry: {retry_command(study, trial)}")
 
 
+def show_answer(terminal: Terminal, study: Study, report: dict[str, Any]) -> None:
+    terminal.say(f"\n{report['headline']}", "bold")
+    for sentence in report["answer"]:
+        terminal.say(f"- {sentence}")
+    for caution in report["cautions"]:
+        terminal.warn(caution)
+    terminal.say(f"The report: {study.report / 'index.html'}")
+
+
 def show_results(terminal: Terminal, results: "pd.DataFrame", trials: list[Trial]) -> None:
     """Ways against models."""
     models = list(dict.fromkeys(trial.model for trial in trials))
@@ -76,7 +85,7 @@ def show_results(terminal: Terminal, results: "pd.DataFrame", trials: list[Trial
                 pooled = (runs["accuracy"] * runs["test_samples"]).sum() / max(1, runs["test_samples"].sum())
                 part = f" ({len(runs)}/{planned[letter, model]})" if len(runs) < planned[letter, model] else ""
                 cells.append(f"{pooled:.3f}{part}" if len(runs) else "-")
-            leak = next(kind for kind in ("test", "validation", "none") if (way["leak"] == kind).any())
+            leak = furthest_leak(way["leak"])
             name = f"{letter} {STRATEGIES[letter].name}"
             grid.add_row(name, test_set, leak, *cells, style="" if leak == "none" else "yellow")
     terminal.say("\nTest accuracy, pooled over folds. A leak flatters the score of the part that it names.", "bold")

@@ -9,11 +9,10 @@ from typing import Any
 from ..data.strategies import STRATEGIES
 from ..training.lease import Lease
 from ..training.recipe import ModelSpec, Recipe
+from .planning import Plan
 from .resources import Slots
 from .study import Study
 from .trials import Trial
-
-DATASET_FILE = "images.parquet"  # in the lease's folder
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,15 @@ class Sweep:
     deal_files: list[Path]
     seed: int
     by_unit: bool
+    classes: list[str]
     dataset: dict[str, Any]
+    external: str | None
+
+
+def make_sweep(plan: Plan, lease: Lease, slots: Slots) -> Sweep:
+    matrix, seed = plan.matrix, plan.settings.matrix.seed
+    about_data = (plan.deal_files, seed, plan.by_unit, matrix.classes, matrix.dataset, matrix.external)
+    return Sweep(plan.study, lease, slots, plan.recipe, matrix.models, *about_data)
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,9 @@ class Matrix:
     classes: list[str]
     positive: str | None
     models: dict[str, ModelSpec]
-    # images, units, has_groups, digest (contents and labels) and names (paths and units)
+    # images, units, has_groups, has_given_folds, bits, digest (contents and labels) and names (paths and units)
     dataset: dict[str, Any]
+    external: str | None  # a digest of the external test set
 
     @classmethod
     def load(cls, study: Study) -> Self | None:

@@ -9,13 +9,14 @@ import numpy as np
 from filelock import FileLock
 
 from ..data.dataset import Dataset, load_dataset
-from ..data.errors import InputError, collecting, counted, nearest, refuse, some
+from ..data.errors import InputError, collecting, counted, nearest, some
 from ..data.files import digest, seed_from
 from ..data.listing import Source
 from ..data.parallel import Track
 from ..data.splits import Deal, missing_classes, stored_deals
 from ..data.strategies import PARTS, STRATEGIES, TEST
 from ..training.recipe import SMALL_CNN, ModelSpec, Recipe
+from .external import load_external
 from .matrix import Matrix
 from .model_store import stored_model
 from .settings import Data, Settings, resolve_path
@@ -26,6 +27,7 @@ from .trials import Trial
 _SOUNDS_NEGATIVE = re.compile(
     r"^(no|not|non|0|false)([^a-z0-9]|$)|^non|normal(?<!abnormal)|benign|neg|control|inflam|healthy(?<!unhealthy)"
 )
+_SOUNDS_POSITIVE = re.compile("tumou?r|cancer|carcinoma|malignant|melanoma|metasta|positive|disease")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Plan:
     study: Study
     settings: Settings
     dataset: Dataset
+    external: Dataset | None
     recipe: Recipe
     deals: list[Deal]  # by repeat
     deal_files: list[Path]
@@ -60,7 +63,7 @@ def make_plan(study: Study, track: Track) -> Plan:
     """Fetches weights, fills the pixel cache and stores the splits as needed, but touches no trial."""
     notes: list[str] = []
     with FileLock(study.root / ".plan.lock"):
-        settings, models, dataset = _checked_inputs(study, notes, track)
+        settings, models, dataset, external = _checked_inputs(study, notes, track)
         chosen = settings.matrix
         folds = dataset.given_folds or chosen.folds
         stored = stored_deals(study.splits, dataset, folds, chosen.repeats, chosen.seed, chosen.split_by == "unit")
@@ -80,13 +83,16 @@ def make_plan(study: Study, track: Track) -> Plan:
         "images": len(named),
         "units": int(dataset.units.max()) + 1,
         "has_groups": dataset.has_groups,
+        "has_given_folds": bool(dataset.given_folds),
+        "bits": dataset.bits,
         "digest": dataset.digest,
         "names": digest(named["path"].tolist(), named["unit"].tolist()),
     }
     positive = _positive(settings.data.positive, dataset.classes, notes)
-    matrix = Matrix(trials, settings.decisive(), dataset.classes, positive, models, about_dataset)
+    external_digest = digest(external.images.to_numpy().tolist()) if external else None
+    matrix = Matrix(trials, settings.decisive(), dataset.classes, positive, models, about_dataset, external_digest)
     warnings = _warnings(settings, dataset, deals)
-    return Plan(study, settings, dataset, recipe, deals, list(stored), matrix, part_sizes, notes, warnings)
+    return Plan(study, settings, dataset, external, recipe, deals, list(stored), matrix, part_sizes, notes, warnings)
 
 
 def _identity(samples: str, spec: ModelSpec, recipe: Recipe, seed: int) -> str:
@@ -95,7 +101,9 @@ def _identity(samples: str, spec: ModelSpec, recipe: Recipe, seed: int) -> str:
     return digest(samples, spec.name, spec.image_size, spec.mean, spec.std, spec.weights, settings, seed)
 
 
-def _checked_inputs(study: Study, notes: list[str], track: Track) -> tuple[Settings, dict[str, ModelSpec], Dataset]:
+def _checked_inputs(
+    study: Study, notes: list[str], track: Track
+) -> tuple[Settings, dict[str, ModelSpec], Dataset, Dataset | None]:
     problems: list[str] = []
     settings = read_settings(study.settings_file, problems)
     training, names = settings.training, settings.matrix.models
@@ -116,10 +124,12 @@ def _checked_inputs(study: Study, notes: list[str], track: Track) -> tuple[Setti
     # A tiny size still finds the images that can't be decoded.
     sizes = sorted({spec.image_size for spec in models.values()}) if sizes_are_sure and models else [8]
     with collecting(problems):
-        dataset = load_dataset(source_of(study, settings.data), study.cache, sizes, notes, track)
-        refuse(_misfits(settings, dataset))
+        data, source = settings.data, source_of(study, settings.data)
+        dataset = load_dataset(source, study.cache, sizes, notes, track)
+        problems += _misfits(settings, dataset)
+        external = load_external(study, data, source, dataset, sizes, notes, track) if data.external else None
         if not problems:
-            return settings, models, dataset
+            return settings, models, dataset, external
     raise InputError(*problems)
 
 
@@ -133,6 +143,8 @@ def _misfits(settings: Settings, dataset: Dataset) -> list[str]:
         for setting, name in named
         if name not in classes
     ]
+    if len(classes) < 2:
+        problems.append(f"data.images has only the class {classes[0]!r}. A classifier needs two classes or more.")
     if "folds" in settings.matrix.model_fields_set and dataset.given_folds not in (0, settings.matrix.folds):
         problems.append(
             f"matrix.folds is {settings.matrix.folds}, but the manifest's fold column has {dataset.given_folds}. "
@@ -144,8 +156,11 @@ def _misfits(settings: Settings, dataset: Dataset) -> list[str]:
 def _positive(chosen: str | None, classes: list[str], notes: list[str]) -> str | None:
     if chosen or len(classes) > 2:
         return chosen
-    first, second = (bool(_SOUNDS_NEGATIVE.search(name.lower())) for name in classes)
-    positive = classes[0] if second and not first else classes[1]
+
+    def sounds_ill(name: str) -> int:
+        return -1 if _SOUNDS_NEGATIVE.search(name.lower()) else bool(_SOUNDS_POSITIVE.search(name.lower()))
+
+    positive = max(reversed(classes), key=sounds_ill)
     notes.append(f"Sensitivity is about {positive!r}. data.positive changes that, with no retraining.")
     return positive
 

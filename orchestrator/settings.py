@@ -60,6 +60,8 @@ class Data(Section):
     )
     exclude: Names = _setting((), "classes to leave out", ["invalid"])
     positive: str | None = _setting(None, "of two classes, the one that sensitivity is about", "carcinoma")
+    external: str | None = _setting(None, "a test set from elsewhere, scored by every trial", "../other-hospital")
+    external_group: Names | None = _setting(None, "its groups, given like the study's own", ["patient"])
     find_manifest: bool = _setting(True, "use a manifest that lies beside the class folders", False)
     path_column: str | None = _setting(None, "the manifest's name for its path column", "file")
     label_column: str | None = _setting(None, "its name for the label column", "diagnosis")
@@ -131,7 +133,12 @@ class Settings(Section):
 
     def decisive(self) -> dict[str, dict[str, Any]]:
         """What bears on results. Without paths, which may be absolute, and the URI, which may hold a password."""
-        left_out = {"data": {"images"}, "training": {"weights"}, "resources": True, "tracking": True}
+        left_out = {
+            "data": {"images", "external", "external_group"},
+            "training": {"weights"},
+            "resources": True,
+            "tracking": True,
+        }
         return self.model_dump(mode="json", exclude=left_out)
 
 

@@ -61,6 +61,18 @@ class Study:
         return self.root / "set-aside"
 
     @property
+    def images_file(self) -> Path:
+        return self.root / "images.parquet"
+
+    @property
+    def external_file(self) -> Path:
+        return self.root / "external-images.parquet"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report"
+
+    @property
     def leases(self) -> Path:
         return self.root / ".leases"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..training.lease import Lease
 from .failures import PASSING, Kind, record_failure
-from .jobs import DATASET_FILE, Job, Sweep, make_jobs
+from .jobs import Job, make_jobs, make_sweep
 from .planning import Plan
 from .resources import Slots
 from .scheduler.messages import Event, Request
@@ -94,20 +94,7 @@ class _Round:
 
     def follow(self) -> None:
         plan, slots, signals = self.plan, self.supervisor.slots, self.supervisor.signals
-        with (self.lease.folder / DATASET_FILE).open("wb") as file:
-            plan.dataset.images.to_parquet(file)
-        matrix, seed = plan.matrix, plan.settings.matrix.seed
-        sweep = Sweep(
-            plan.study,
-            self.lease,
-            slots,
-            plan.recipe,
-            matrix.models,
-            plan.deal_files,
-            seed,
-            plan.by_unit,
-            matrix.dataset,
-        )
+        sweep = make_sweep(plan, self.lease, slots)
         unended, next_poll = len(self.jobs), 0.0
         with scheduling(Request(WORK, sweep, self.jobs, slots), plan.study.ray_log) as events:
             while unended:

@@ -14,6 +14,7 @@ State = Literal["pending", "running", "interrupted", "failed", "finished"]
 PROGRESS, RESULT, FAILURE, FAILURE_LOG = "progress.json", "result.json", "failure.json", "failure.log"
 SAMPLES, PREDICTIONS = "samples.parquet", "predictions.parquet"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+EXTERNAL = "external.parquet"
 ARTIFACTS = (SAMPLES, PREDICTIONS, WEIGHTS)
 
 AXES = ("strategy", "model", "fold", "repeat", "augmentation", "budget")

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from ..analysis.metrics import tally
@@ -27,12 +26,14 @@ from ..training.devices import Device, use_device
 from ..training.feed import Feed
 from ..training.history import History
 from ..training.loop import DivergedError, Outcome, StoppedError, Training, Twin, train
+from ..training.models import load_model
+from ..training.scoring import score
 from .failures import Kind, record_failure
-from .jobs import DATASET_FILE, Job, Sweep
+from .jobs import Job, Sweep
 from .model_store import starting_weights
 from .planning import trial_seed
-from .trial_tables import write_predictions, write_samples
-from .trials import ARTIFACTS, CHECKPOINT, FAILURE, FAILURE_LOG, PROGRESS, RESULT, WEIGHTS, Trial, read_record
+from .trial_tables import prediction_table, read_table, write_predictions, write_samples, write_table
+from .trials import ARTIFACTS, CHECKPOINT, EXTERNAL, FAILURE, FAILURE_LOG, PROGRESS, RESULT, WEIGHTS, Trial, read_record
 
 
 def run_job(sweep: Sweep, job: Job) -> None:
@@ -57,6 +58,17 @@ def run_job(sweep: Sweep, job: Job) -> None:
             torch.cuda.empty_cache()
 
 
+def score_external(sweep: Sweep, trial: Trial) -> None:
+    slots, spec, folder = sweep.slots, sweep.models[trial.model], sweep.study.trials / trial.folder_name
+    device = use_device(slots.uses_cuda, sweep.recipe, slots.threads, slots.trials_per_gpu)
+    cache = PixelCache(sweep.study.cache, spec.image_size)
+    external, rows = _load_dataset(sweep.study.external_file, cache)
+    model, zeros = device.place(load_model(spec, len(sweep.classes), folder / WEIGHTS)), np.zeros_like(rows)
+    logits = score(model, Feed(cache.pixels(), spec, device), np.column_stack([rows, zeros, zeros]))
+    table = prediction_table(trial, external, Samples(np.arange(len(rows)), zeros), logits, sweep.classes)
+    write_table(table, folder / EXTERNAL, sweep.lease.folder, mark=sweep.external)
+
+
 @dataclass(frozen=True)
 class _Started:
     trial: Trial
@@ -69,7 +81,7 @@ def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
     slots, spec = sweep.slots, sweep.models[job.model]
     device = use_device(slots.uses_cuda, sweep.recipe, slots.threads, slots.trials_per_gpu)
     cache = PixelCache(sweep.study.cache, spec.image_size)
-    dataset, rows = _load_dataset(sweep.lease.folder / DATASET_FILE, sweep.dataset["has_groups"], cache)
+    dataset, rows = _load_dataset(sweep.study.images_file, cache)
     hardware = _hardware(device, sweep)
     started = {trial.id: _start(sweep, trial, dataset, hardware) for trial in job.trials}
 
@@ -125,7 +137,7 @@ def _start(sweep: Sweep, trial: Trial, dataset: Dataset, hardware: dict[str, Any
     folder.mkdir(exist_ok=True)
     saved = earlier.get("history", [])
     _write_progress(sweep, started, {"epochs_done": len(saved), "history": saved})
-    for name in (RESULT, FAILURE, FAILURE_LOG):
+    for name in (RESULT, EXTERNAL, FAILURE, FAILURE_LOG):
         sweep.lease.remove(folder / name)
     write_samples(folder, sweep.lease.folder, trial, dataset, split)
     return started
@@ -158,13 +170,11 @@ def _finish(sweep: Sweep, started: _Started, dataset: Dataset, outcome: Outcome)
         sweep.lease.remove(folder / CHECKPOINT)
 
 
-@lru_cache(maxsize=4)
-def _load_dataset(file: Path, has_groups: bool, cache: PixelCache) -> tuple[Dataset, np.ndarray]:
+@lru_cache(maxsize=4)  # a worker lives for one round, in which neither file changes its meaning
+def _load_dataset(file: Path, cache: PixelCache) -> tuple[Dataset, np.ndarray]:
     """The data set, and each image's row in the cache."""
-    with file.open("rb") as opened:
-        images = pd.read_parquet(opened)
-    rows = cache.rows()
-    return Dataset(images, has_groups), np.array([rows[content] for content in images["content"].tolist()])
+    images, rows = read_table(file), cache.rows()
+    return Dataset(images, has_groups=True), np.array([rows[content] for content in images["content"].tolist()])
 
 
 def _hardware(device: Device, sweep: Sweep) -> dict[str, Any]:

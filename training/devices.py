@@ -27,6 +27,9 @@ class Device:
         # The cast cache would keep stale copies of the weights inside a CUDA graph.
         return torch.autocast(self.where.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False)
 
+    def place(self, model: torch.nn.Module) -> torch.nn.Module:
+        return model.to(self.where, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
         if self.is_gpu:

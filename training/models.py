@@ -99,6 +99,13 @@ def build_model(spec: ModelSpec, classes: int, seed: int, starting_weights: Path
     return model
 
 
+def load_model(spec: ModelSpec, classes: int, weights: Path) -> nn.Module:
+    """A trained model on the CPU, head and all."""
+    model = construct(spec, classes)
+    model.load_state_dict(load_file(weights))
+    return model
+
+
 def _shapes(make: Callable[[], nn.Module]) -> dict[str, torch.Size]:
     try:
         with torch.device("meta"):

@@ -31,7 +31,7 @@ class Step:
 
     def __init__(self, model: nn.Module, feed: Feed, recipe: Recipe, class_weights: np.ndarray) -> None:
         self.feed, self.device = feed, feed.device
-        self.model = model.to(self.device.where, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+        self.model = self.device.place(model)
         self._weights = torch.tensor(class_weights, dtype=torch.float32, device=self.device.where)
         self._recipe = recipe
         self._parameters = dict(self.model.named_parameters())

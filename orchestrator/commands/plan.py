@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...data.errors import counted
 from ...data.leaks import leak_of, prove
-from ...data.strategies import STRATEGIES
+from ...data.strategies import STRATEGIES, furthest_leak
 from ..estimates import disk_bytes, planned_seconds
 from ..jobs import make_jobs
 from ..matrix import Matrix
@@ -112,7 +112,7 @@ def _show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
     grid = table("strategy", "leak", "train", "validation", "test", "shared: validation", "shared: test", left=2)
     for letter, folds in splits.groupby("strategy"):
         mean = folds.mean(numeric_only=True)
-        leak = next(kind for kind in ("test", "validation", "none") if (folds["leak"] == kind).any())
+        leak = furthest_leak(folds["leak"])
         grid.add_row(
             f"{letter} {STRATEGIES[str(letter)].name}",
             leak,

@@ -1,6 +1,8 @@
 """`augsweep run`, which is also resume."""
 
+import math
 import shutil
+import sys
 import time
 from dataclasses import dataclass
 
@@ -8,14 +10,16 @@ import pandas as pd
 
 from ...data.errors import InputError, counted
 from ...training.lease import Lease
-from ..displays import show_failures, show_results
+from ..displays import show_answer, show_failures, show_results
 from ..estimates import Countdown, disk_bytes
+from ..external_scoring import score_all, unscored
 from ..interrupts import on_interrupt, pass_on
 from ..jobs import make_jobs
 from ..live import Progress
 from ..matrix import Matrix, Only, select
 from ..planning import Plan, make_plan
 from ..renaming import rename_in_tables
+from ..reporting import discard_stale_report, refresh_report
 from ..resources import Slots, choose_slots
 from ..results import write_results
 from ..settings import Resources
@@ -24,7 +28,8 @@ from ..study import Study, StudyPath
 from ..supervisor import Supervisor
 from ..terminal import Terminal, duration, size
 from ..tracking.location import Location
-from ..tracking.tracker import Tracker
+from ..tracking.tracker import BEHIND, Tracker, catch_up
+from ..trial_tables import write_table
 from ..trials import Record, Trial
 
 _TRACKING_SECONDS_WHEN_STOPPING = 3.5
@@ -46,7 +51,7 @@ def run(
     yes: bool = False,
     quiet: bool = False,
 ) -> Outcome:
-    """Run the trials that are missing, interrupted or failed, and write results.csv.
+    """Run the trials that are missing, interrupted or failed, and write results.csv and the report.
 
     `only` is like `{"strategy": ["C", "E"], "fold": 3}` or `["fold=3"]`. `yes` allows finished trials to be set
     aside. Bad input raises InputError; Ctrl-C raises KeyboardInterrupt once the checkpoints are written.
@@ -63,38 +68,36 @@ def run(
             terminal.warn(warning)
         records = _adopt(plan, terminal, yes)
         queued = [trial for trial in wanted if records[trial].state != "finished"]
-        slots = _slots_for(plan, queued, asked) if queued else None
-
-        tracker = Tracker(location, matrix, records, terminal.warn)
+        has_work = queued or unscored(plan, records)
+        slots = _slots_for(plan, queued, asked) if has_work else None
+        tracker = Tracker(location, matrix, records, terminal.warn) if slots else None
         signals: list[int] = []
         try:
-            gave_up = None
-            if slots:
-                terminal.say(f"Running {counted(len(queued), 'trial')} of {len(matrix.trials)} on {slots}.", "bold")
-                gave_up = _sweep(plan, queued, slots, records, tracker, terminal, signals)
+            if slots and tracker:
+                unfinished = _work(plan, queued, slots, records, tracker, terminal, signals)
             else:
+                unfinished = {}
                 terminal.say("Nothing to run: these trials have finished.")
             results = write_results(opened, matrix, records)
+            if len(results) and not signals:
+                show_answer(terminal, opened, refresh_report(opened, matrix, records))
+                show_results(terminal, results, matrix.trials)
         finally:
-            if not (tracker.close(limit_seconds=_TRACKING_SECONDS_WHEN_STOPPING) if signals else tracker.close()):
-                terminal.warn("MLflow is behind the study. The next `run` or `ui` brings it up to date.")
+            limit = _TRACKING_SECONDS_WHEN_STOPPING if signals or sys.exception() else math.inf
+            if tracker and not tracker.close(limit_seconds=limit):
+                terminal.warn(BEHIND)
+        if not tracker and not catch_up(location, matrix, records, terminal.warn):
+            terminal.warn(BEHIND)
     if signals:
         terminal.say(f"Stopped. To go on from the checkpoints: augsweep run {study}")
         pass_on(signals[0])
 
-    if len(results):
-        show_results(terminal, results, matrix.trials)
     show_failures(terminal, opened, {trial: records[trial] for trial in wanted})
-    if gave_up:
-        terminal.say(gave_up, "red")
-    terminal.say(
-        f"{counted(len(results), 'run')} in {opened.root / 'results.csv'}. Took {duration(time.monotonic() - began)}."
-    )
-    finished = [trial for trial in queued if records[trial].state == "finished"]
-    reasons = {
-        t: (records[t].failure or {}).get("cause", gave_up or "") for t in queued if records[t].state != "finished"
-    }
-    return Outcome(results, finished, reasons)
+    for reason in {reason for trial, reason in unfinished.items() if not records[trial].failure}:
+        terminal.say(reason, "red")
+    took = duration(time.monotonic() - began)
+    terminal.say(f"{counted(len(results), 'run')} in {opened.root / 'results.csv'}. Took {took}.")
+    return Outcome(results, [trial for trial in queued if records[trial].state == "finished"], unfinished)
 
 
 def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
@@ -110,6 +113,9 @@ def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
     if returned := shelve(study, matrix, leaving):
         terminal.say(f"{counted(returned, 'trial')} came back from set-aside/.")
     study.stamp()
+    write_table(plan.dataset.images, study.images_file)
+    if plan.external:
+        write_table(plan.external.images, study.external_file)
     matrix.save(study)
     records = matrix.records(study)
     for trial, record in records.items():
@@ -117,6 +123,7 @@ def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
             rename_in_tables(plan, trial, record)
             records[trial] = matrix.record(study, trial)
     write_results(study, matrix, records)
+    discard_stale_report(study, matrix, records)
     return records
 
 
@@ -130,7 +137,7 @@ def _slots_for(plan: Plan, queued: list[Trial], asked: Resources) -> Slots:
     return slots
 
 
-def _sweep(
+def _work(
     plan: Plan,
     queued: list[Trial],
     slots: Slots,
@@ -138,15 +145,19 @@ def _sweep(
     tracker: Tracker,
     terminal: Terminal,
     signals: list[int],
-) -> str | None:
-    """Returns why it gave up, if it did."""
+) -> dict[Trial, str]:
+    """Train the queued trials, then score the external set. Returns why, for each trial that fell short."""
+    terminal.say(f"Training {counted(len(queued), 'trial')} of {len(records)} on {slots}.", "bold")
     countdown = Countdown(plan, make_jobs(queued, plan.part_sizes), records)
-    with on_interrupt(signals.append), Progress(terminal, records, queued, countdown) as progress:
+    with on_interrupt(signals.append):
+        with Progress(terminal, records, queued, countdown) as progress:
 
-        def changed(trial: Trial, before: Record, after: Record) -> None:
-            tracker.update(trial, after)
-            progress.changed(trial, before, after)
+            def changed(trial: Trial, before: Record, after: Record) -> None:
+                tracker.update(trial, after)
+                progress.changed(trial, before, after)
 
-        supervisor = Supervisor(plan, slots, records, changed, terminal.say, progress.tick, signals)
-        supervisor.see_through(queued)
-    return supervisor.gave_up
+            supervisor = Supervisor(plan, slots, records, changed, terminal.say, progress.tick, signals)
+            supervisor.see_through(queued)
+        left = [trial for trial in queued if records[trial].state != "finished"]
+        reasons = {trial: (records[trial].failure or {}).get("cause", supervisor.gave_up or "") for trial in left}
+        return reasons if signals else reasons | score_all(plan, records, supervisor.slots, terminal, signals)

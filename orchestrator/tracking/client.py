@@ -1,5 +1,6 @@
 """Connecting to MLflow, and finding the study's experiments."""
 
+import json
 import logging
 import tempfile
 from pathlib import Path
@@ -12,6 +13,13 @@ from .location import LINKED_ARTIFACTS, Location, sqlite_uri
 
 _STUDY_TAG = "augsweep.study"
 _PAGE = 1000
+# MLflow's own first view shows no metric or param.
+_VIEW = "augsweep"
+SUMMARY = "-summary"
+_COLUMNS = {
+    "": (("accuracy", "auc", "val_accuracy", "epochs"), ("way", "model", "fold", "leak")),
+    SUMMARY: (("accuracy", "accuracy_low", "accuracy_high", "auc"), ("way", "model", "leak")),
+}
 
 
 def connect(location: Location) -> MlflowClient:
@@ -37,8 +45,22 @@ def find_experiment(client: MlflowClient, location: Location, suffix: str = "") 
         return found.experiment_id
     if client.get_experiment_by_name(name):  # someone else's, whose runs must be left alone
         name = f"{name}-{identity['id'][:8]}"
-    tags = {_STUDY_TAG: tag, "mlflow.experimentKind": "custom_model_development"}
+    metrics, params = _COLUMNS[suffix]
+    columns = [f"metrics.`{metric}`" for metric in metrics] + [f"params.`{param}`" for param in params]
+    view = json.dumps({"selectedColumns": columns, "orderByKey": "params.`way`", "orderByAsc": True})
+    tags = {
+        _STUDY_TAG: tag,
+        "mlflow.experimentKind": "custom_model_development",
+        f"mlflow.sharedViewState.{_VIEW}": view,
+    }
     return client.create_experiment(name, LINKED_ARTIFACTS if location.is_database else None, tags)
+
+
+def pages(location: Location) -> list[str]:
+    """The addresses of the runs and of the summary, after the server's."""
+    client = connect(location)
+    experiments = (find_experiment(client, location, suffix) for suffix in _COLUMNS)
+    return [f"/#/experiments/{id_}/runs?workflowType=machine_learning&viewStateShareKey={_VIEW}" for id_ in experiments]
 
 
 def all_runs(client: MlflowClient, experiment: str) -> list[Run]:

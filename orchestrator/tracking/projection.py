@@ -12,6 +12,7 @@ from ..trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Record, Trial
 from .client import all_runs, connect, find_experiment
 from .content import Content, run_content, run_key
 from .location import Location
+from .summary import sync_summary
 
 # Tags that find a run again, and say what has been logged to it.
 _KEY, _SYNCED, _CURVE, _COUNTS = "augsweep.run", "augsweep.synced", "augsweep.curve", "augsweep.counts"
@@ -82,6 +83,9 @@ class Projection:
                 else:
                     self._client.set_terminated(run.id, content.status, _milliseconds(content.ended_at))
                 run.status = content.status
+
+    def sync_summary(self) -> None:
+        sync_summary(self._client, self._location)
 
     def _run_for(self, content: Content) -> _Run:
         usable = [run for run in self._runs[content.key] if run.can_show(content)]

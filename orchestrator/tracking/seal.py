@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ...data.files import digest, read_json, write_json
 from ..matrix import Matrix
+from ..reporting import read_report
 from ..trials import Record, Trial
 from .location import Location
 
@@ -28,4 +29,4 @@ def _state(location: Location, matrix: Matrix, records: dict[Trial, Record]) -> 
     stat, links = database.stat(), sum(1 for _ in location.artifacts.glob("*/*/artifacts/*"))
     trials = [(trial.id, record.state, record.facts, record.failure) for trial, record in records.items()]
     about = (location.experiment, location.study.stamp(), matrix.settings, matrix.positive, matrix.dataset)
-    return digest(stat.st_size, stat.st_mtime_ns, links, about, trials)
+    return digest(stat.st_size, stat.st_mtime_ns, links, about, trials, read_report(location.study))

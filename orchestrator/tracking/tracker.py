@@ -11,6 +11,12 @@ from .seal import is_sealed, seal
 
 _RETRY_SECONDS = 3.0
 _SETTLE_SECONDS = 1.0  # gathers changes, so that a trial of a second is written once
+BEHIND = "MLflow is behind the study. The next `run`, `report` or `ui` brings it up to date."
+
+
+def catch_up(location: Location, matrix: Matrix, records: dict[Trial, Record], warn: Callable[[str], None]) -> bool:
+    """Bring MLflow in line once; returns whether that worked. The seal can save importing it at all."""
+    return is_sealed(location, matrix, records) or Tracker(location, matrix, records, warn).close()
 
 
 class Tracker:
@@ -50,10 +56,6 @@ class Tracker:
 
     def _follow(self) -> None:
         warned = False
-        # With nothing to train, `close` comes at once, and the seal may save importing MLflow at all.
-        if self._closing.wait(0.2) and is_sealed(self._location, self._matrix, self._records):
-            self._in_line = True
-            return
         while not self._abandoned:
             is_last_try = self._closing.is_set()
             try:
@@ -90,6 +92,7 @@ class Tracker:
                 projection.sync(trial, self._records[trial])
                 self._progress_at = time.monotonic()
             elif is_closing:
+                projection.sync_summary()
                 return
             else:
                 self._closing.wait(_SETTLE_SECONDS)

@@ -136,7 +136,7 @@ def test_other_refusals(root, load):
     assert "tumé/P3_d.png: the pattern (P[12]) gives no group" in refusal(load, root, group=("(P[12])",))
     assert "not a valid pattern" in refusal(load, root, group=("(P",))
     assert "'patient' is not a column" in refusal(load, root, group=("patient",))
-    assert "only the class 'NA'" in refusal(load, root, exclude=("tumé",))
+    assert "no images left" in refusal(load, root, exclude=("tumé", "NA"))
 
 
 def test_unreadable_images_can_be_skipped(root, load):

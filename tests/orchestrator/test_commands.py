@@ -86,6 +86,11 @@ def test_only_refuses_what_matches_nothing(study, only, message):
         run(study, only=[only], quiet=True)
 
 
+def test_one_class_is_refused(tiles, tmp_path):
+    with pytest.raises(InputError, match="only the class 'synthetic_benign'"):
+        plan(write_study(tmp_path, tiles, data={"exclude": ["synthetic_tumour"]}), quiet=True)
+
+
 def test_plan_shows_leaks_and_estimates_and_starts_no_trial(tiles, tmp_path):
     study = write_study(tmp_path, tiles, matrix={"split_by": "image"})
     preview = plan(study, quiet=True)
@@ -101,6 +106,7 @@ def test_plan_shows_leaks_and_estimates_and_starts_no_trial(tiles, tmp_path):
         (("idc", "non_idc"), "idc"),
         (("abnormal", "normal"), "abnormal"),
         (("0", "1"), "1"),
+        (("01_TUMOR", "02_STROMA"), "01_TUMOR"),
         (("benign", "tumour"), "tumour"),
     ],
 )

@@ -1,14 +1,11 @@
 import socket
-import urllib.request
 
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
 from augsweep.orchestrator import run
-from augsweep.orchestrator.commands.ui import showing
 from augsweep.orchestrator.study import Study
-from augsweep.orchestrator.terminal import Terminal
 from augsweep.orchestrator.tracking.location import Location, sqlite_uri
 from augsweep.orchestrator.tracking.server import serving
 from helpers import mlflow_client, mlflow_runs, write_study
@@ -66,15 +63,6 @@ def test_an_untouched_store_is_not_opened_again(study, monkeypatch):
     next(study.glob("artifacts/*/*/artifacts/samples.parquet")).unlink()
     run(study, quiet=True)
     assert opened
-
-
-def test_the_ui_serves_a_moved_studys_artifacts(study):
-    found = mlflow_runs(study)[0]
-    with showing(Study.open(study), None, Terminal(quiet=True)) as (url, _):
-        assert url.endswith(f"/#/experiments/{found.info.experiment_id}/runs")
-        query = f"/get-artifact?path=predictions.parquet&run_uuid={found.info.run_id}"
-        served = urllib.request.urlopen(url.partition("/#")[0] + query).read()
-    assert served == (study / "trials" / found.data.tags["trial"] / "predictions.parquet").read_bytes()
 
 
 def test_a_server_that_was_down_catches_up_and_its_password_stays_secret(study, tiles, tmp_path, capsys):

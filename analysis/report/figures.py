@@ -1,0 +1,244 @@
+"""The report's figures."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from ...data.strategies import STRATEGIES, furthest_leak
+from ..findings import CELL, HEADLINE_METRICS, Findings
+from ..wording import METRIC_NAMES, MINUS, marked
+from .style import COLOURS, DASHES, MARKERS, MODEL_STYLES, PAGE_INCHES
+
+_ROW_INCHES = 0.145
+
+
+def forest(findings: Findings, models: Sequence[str]) -> Figure:
+    cells = findings.cells[findings.cells["model"].isin(models)]
+    figure, axes = _canvas(0.75 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, len(HEADLINE_METRICS))
+    heights = _label_ways(axes, cells)
+    for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
+        rows = cells[CELL].merge(findings.summary[findings.summary["metric"] == metric])
+        _whiskers(panel, heights, rows, rows["estimate"], rows["low"], rows["high"])
+        panel.set_xlabel(f"{METRIC_NAMES[metric]} (%)")
+    axes[0].axvline(100 * cells["majority_baseline"].median(), color="0.4", linestyle=":", linewidth=0.8)
+    return figure
+
+
+def external(findings: Findings, models: Sequence[str]) -> Figure:
+    cells = findings.cells[findings.cells["model"].isin(models)].merge(findings.external)
+    figure, [panel] = _canvas(0.95 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, 1, width=5.2)
+    heights = _label_ways([panel], cells)
+    _whiskers(panel, heights, cells, cells["accuracy"], cells["low"], cells["high"])
+    panel.hlines(heights - 0.35, 100 * cells["external_low"], 100 * cells["external_high"], "0.55", linewidth=0.7)
+    panel.plot(100 * cells["external"], heights - 0.35, "|", color="0.2", markersize=5, label="on the external set")
+    panel.plot([], [], "o", color="0.2", label="claimed by cross-validation")
+    panel.set_xlabel("Accuracy (%)")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def comparisons(findings: Findings) -> Figure:
+    rows, leaks = findings.comparisons, leak_by_strategy(findings)
+    figure, [panel] = _canvas(0.6 + 0.24 * len(rows), 1, 1)
+    heights = -np.arange(len(rows))
+    panel.axvline(0, color="0.4", linewidth=0.8)
+    panel.hlines(heights, 100 * rows["low"], 100 * rows["high"], "black", linewidth=1)
+    fills = np.where(rows["verdict"] == "inconclusive", "white", "black")
+    panel.scatter(100 * rows["difference"], heights, 22, fills, edgecolors="black", zorder=3)
+    labels = [f"{row['question']}: {pair_name(row, leaks)}" for row in rows.to_dict("records")]
+    panel.set(yticks=heights, yticklabels=labels, ylim=(0.4 - len(rows), 0.6), xlabel="Difference in accuracy (points)")
+    panel.grid(axis="x")
+    return figure
+
+
+def validation_against_test(findings: Findings) -> Figure:
+    figure, [panel] = _canvas(3.2, 1, 1, width=5.4)
+    cells = findings.judged
+    for strategy, rows in cells.groupby("strategy"):
+        panel.plot(
+            100 * rows["accuracy"],
+            100 * rows["val_accuracy"],
+            **_look(str(strategy), linestyle="", markersize=5.5),
+        )
+    values = 100 * cells[["accuracy", "val_accuracy"]].to_numpy()
+    span = (values.min() - 2, min(100.5, values.max() + 2))
+    panel.plot(span, span, color="0.6", linewidth=0.7, zorder=0)
+    panel.set(xlim=span, ylim=span, aspect=1, xlabel="Test accuracy (%)", ylabel="Validation accuracy (%)")
+    _strategy_legend(figure, findings, "outside right center", 1, lines=False)
+    return figure
+
+
+def learning_curves(findings: Findings, curves: pd.DataFrame, models: Sequence[str]) -> Figure:
+    figure, axes = _canvas(4.1, 2, len(models), width=_width_for(models), sharex="col")
+    for column, model in enumerate(models):
+        upper, lower = axes[column], axes[len(models) + column]
+        for strategy, rows in curves[curves["model"] == model].groupby("strategy"):
+            look = _look(str(strategy), markevery=max(1, len(rows) // 5), markersize=3)
+            upper.plot(rows["epoch"], 100 * rows["val_accuracy"], **look)
+            lower.plot(rows["epoch"], rows["train_loss"], **look)
+        upper.set_title(_wrapped(model, len(models)))
+        lower.set_xlabel("Epoch")
+        lower.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    axes[0].set_ylabel("Validation accuracy (%)")
+    axes[len(models)].set_ylabel("Training loss")
+    _strategy_legend(figure, findings, "outside lower center", 3)
+    return figure
+
+
+def roc_curves(findings: Findings, models: Sequence[str]) -> Figure:
+    figure, axes = _canvas(2.7 if len(models) > 2 else 3.4, 1, len(models), width=_width_for(models), sharey=True)
+    for panel, model in zip(axes, models, strict=True):
+        panel.plot([0, 100], [0, 100], color="0.75", linewidth=0.6)
+        for strategy, rows in findings.roc[findings.roc["model"] == model].groupby("strategy"):
+            look = _look(str(strategy), markevery=[30, 50, 70], markersize=3)
+            x, y = (100 * np.append(0, rows[f"{kind}_positive_rate"]) for kind in ("false", "true"))
+            panel.plot(x, y, **look)
+        panel.set(
+            title=_wrapped(model, len(models)),
+            xlabel=f"100 {MINUS} specificity (%)",
+            aspect=1,
+            xticks=[0, 50, 100],
+            yticks=[0, 50, 100],
+        )
+    axes[0].set_ylabel("Sensitivity (%)")
+    _strategy_legend(figure, findings, "outside lower center", 3)
+    return figure
+
+
+def confusion(matrix: pd.DataFrame) -> Figure:
+    side = min(PAGE_INCHES, 2.0 + 0.36 * len(matrix))
+    figure, [panel] = _canvas(side - 0.3, 1, 1, width=side + 0.3)
+    counts = matrix.to_numpy()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    panel.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
+    for (row, column), count in np.ndenumerate(counts if len(matrix) <= 15 else np.empty((0, 0))):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        panel.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, in_layout=False)
+    names, middles = (
+        [name if len(name) <= 40 else f"{name[:20]}\u2026{name[-19:]}" for name in matrix.index],
+        np.arange(len(matrix)) + 0.5,
+    )
+    panel.set_xticks(middles, names, rotation=40, ha="right", rotation_mode="anchor")
+    panel.set(yticks=middles, yticklabels=names, xlabel="Predicted", ylabel="True", aspect=1, ylim=(len(matrix), 0))
+    panel.spines[:].set_visible(False)
+    return figure
+
+
+def by_unit(findings: Findings) -> Figure:
+    leaks, means = leak_by_strategy(findings), findings.units.groupby(["strategy", "unit"])["accuracy"].mean()
+    figure, [panel] = _canvas(2.5, 1, 1, width=5.2)
+    for place, strategy in enumerate(leaks):
+        values = 100 * means[strategy].to_numpy()
+        spread = (np.arange(len(values)) * 0.618 % 1 - 0.5) * 0.5  # the same place for a unit under each strategy
+        look = _look(strategy, linestyle="", markersize=3, alpha=0.65, rasterized=len(values) > 2000)
+        panel.plot(place + spread, values, **look)
+        panel.hlines(np.median(values), place - 0.35, place + 0.35, "black", linewidth=1.2, zorder=3)
+    labels = [marked(*pair) for pair in leaks.items()]
+    panel.set(xticks=range(len(leaks)), xticklabels=labels, xlabel="Strategy", ylabel="A unit's accuracy (%)")
+    panel.grid(axis="y")
+    return figure
+
+
+def against_time(findings: Findings, models: Sequence[str]) -> Figure:
+    figure, axes = _canvas(2.5, 1, len(HEADLINE_METRICS))
+    ways = findings.summary.merge(findings.cells[[*CELL, "train_seconds"]]).query("strategy != 'F'")
+    for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
+        for model, (colour, marker, dashes) in zip(models, MODEL_STYLES, strict=False):
+            rows = ways[(ways["model"] == model) & (ways["metric"] == metric)]
+            fills = np.where(rows["leak"] == "none", colour, "white")
+            panel.scatter(
+                rows["train_seconds"],
+                100 * rows["estimate"],
+                11,
+                fills,
+                marker=marker,
+                edgecolors=colour,
+                linewidths=0.7,
+            )
+            for fit in findings.costs.query("model == @model and metric == @metric").to_dict("records"):
+                ends = rows["train_seconds"].agg(["min", "max"]).to_numpy()
+                line = 100 * (fit["intercept"] + fit["slope_per_tenfold_time"] * np.log10(ends))
+                panel.plot(ends, line, color=colour, linestyle=dashes, linewidth=0.9)
+        panel.set(xscale="log", xlabel="Training time (s)", ylabel=f"{METRIC_NAMES[metric]} (%)")
+        is_narrow = np.ptp(np.log10(panel.get_xlim())) < 2
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 3) if is_narrow else (1,), numticks=5))
+        panel.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
+        panel.xaxis.set_minor_locator(NullLocator())
+    handles = [Line2D([], [], color=colour, marker=marker, linestyle=dashes) for colour, marker, dashes in MODEL_STYLES]
+    figure.legend(
+        handles[: len(models)], models, loc="outside lower center", ncols=2 if max(map(len, models)) > 18 else 4
+    )
+    return figure
+
+
+def leak_by_strategy(findings: Findings) -> dict[str, str]:
+    return {str(strategy): furthest_leak(leaks) for strategy, leaks in findings.cells.groupby("strategy")["leak"]}
+
+
+def pair_name(row: Any, leaks: dict[str, str]) -> str:
+    return f" {MINUS} ".join(marked(row[side], leaks[row[side]]) for side in ("strategy", "reference"))
+
+
+def _canvas(
+    height: float, rows: int, columns: int, width: float = PAGE_INCHES, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+    for panel in axes:
+        panel.locator_params(nbins=5, steps=[1, 2, 5, 10])
+    return figure, axes
+
+
+def _width_for(models: Sequence[str]) -> float:
+    return PAGE_INCHES if len(models) > 1 else 5.4
+
+
+def _label_ways(axes: Sequence[Axes], cells: pd.DataFrame) -> np.ndarray:
+    """Name the cells down the first panel, under a heading for each model, and return their heights."""
+    group = pd.factorize(cells["model"])[0]
+    heights = -(np.arange(len(cells)) + 1.4 * group)
+    place = {"transform": axes[0].get_yaxis_transform(), "va": "center"}
+    for height, row, is_first in zip(heights, cells.to_dict("records"), np.diff(group, prepend=-1), strict=True):
+        # Text, as tick labels take ten times as long to lay out.
+        axes[0].text(
+            -0.02, height, f"{marked(row['strategy'], row['leak'])} {row['test_set']}", ha="right", size=7, **place
+        )
+        if is_first:
+            heading = axes[0].text(0, height + 1.05, f" {row['model']}", weight="bold", size=7.5, **place)
+            heading.set(in_layout=False, backgroundcolor="white")
+            heading.get_bbox_patch().set_boxstyle("square", pad=0)  # pyright: ignore[reportOptionalMemberAccess]
+    for order, panel in enumerate(axes):
+        panel.set(yticks=[], ylim=(heights[-1] - 0.9, 1.7), zorder=-order)
+        panel.spines["left"].set_visible(False)
+        panel.grid(axis="x")
+    return heights
+
+
+def _whiskers(panel: Axes, heights: np.ndarray, rows: pd.DataFrame, middle: Any, low: Any, high: Any) -> None:
+    panel.hlines(heights, 100 * low, 100 * high, [COLOURS[strategy] for strategy in rows["strategy"]], linewidth=1)
+    for (strategy, test_set), places in rows.reset_index().groupby(["strategy", "test_set"]).indices.items():  # pyright: ignore
+        fill = {} if test_set == "original" else {"markerfacecolor": "white"}
+        panel.plot(100 * middle.to_numpy()[places], heights[places], **_look(strategy, linestyle="", **fill))
+    panel.set_xlim(max(-1, panel.get_xlim()[0]), min(101, panel.get_xlim()[1]))
+
+
+def _look(strategy: str, **changes: Any) -> dict[str, Any]:
+    return {"color": COLOURS[strategy], "marker": MARKERS[strategy], "linestyle": DASHES[strategy]} | changes
+
+
+def _strategy_legend(figure: Figure, findings: Findings, where: Any, columns: int, lines: bool = True) -> None:
+    leaks = leak_by_strategy(findings)
+    handles = [Line2D([], [], **_look(strategy, linestyle=DASHES[strategy] if lines else "")) for strategy in leaks]
+    labels = [f"{marked(strategy, leak)} {STRATEGIES[strategy].name}" for strategy, leak in leaks.items()]
+    figure.legend(handles, labels, loc=where, ncols=columns, handlelength=3 if lines else 1)
+
+
+def _wrapped(name: str, panels: int) -> str:
+    return "\n".join(textwrap.wrap(name, 96 // max(panels, 2)))

@@ -1,0 +1,53 @@
+"""The scheduler alone, with stand-in jobs that sleep, on GPUs that Ray is only told about."""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from augsweep.orchestrator.resources import Slots
+from augsweep.orchestrator.scheduler.messages import Request
+from augsweep.orchestrator.scheduler.process import scheduling
+
+# An epoch of each of the paper's CNNs, relative to the slowest, and of each job, relative to D's.
+MODELS, JOBS, FOLDS = (1.0, 0.75, 0.2, 0.06), (1.0, 1.0, 1.0, 0.22), 5
+
+
+def stand_in(folder: Path, job: tuple[int, float]) -> None:
+    started = time.time()
+    time.sleep(job[1])
+    (folder / str(job[0])).write_text(f"{started} {time.time()}")
+
+
+def spans(seconds: list[float], workers: int) -> np.ndarray:
+    """When each job began and ended."""
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH", "")])
+    with tempfile.TemporaryDirectory() as scratch:
+        request = Request("scheduling:stand_in", Path(scratch), list(enumerate(seconds)), Slots(workers, gpus=workers))
+        with scheduling(request, Path(scratch) / "ray.log") as events:
+            while events.get():
+                pass
+        return np.array([np.loadtxt(Path(scratch) / str(job)) for job in range(len(seconds))])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=4)
+    parser.add_argument("--longest", type=float, default=4.0, help="seconds of a typical job of the slowest model")
+    options = parser.parse_args()
+    for count in (80, 800):
+        print(f"{count} empty jobs on one worker: {np.ptp(spans([0.0] * count, 1)) / count:.3f} s each", flush=True)
+
+    # Longest first by what can be known beforehand; early stopping then makes each up to half as long again, or less.
+    expected = np.sort(np.repeat(np.outer(MODELS, JOBS).ravel(), FOLDS))[::-1] * options.longest
+    seconds = expected * np.random.default_rng(0).uniform(0.5, 1.5, len(expected))
+    span = np.ptp(spans(seconds.tolist(), options.workers))
+    busy = seconds.sum() / options.workers / span
+    print(f"The paper's 80 jobs on {options.workers} workers: {span:.1f} s, {busy:.1%} busy")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""`augsweep export`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from ...analysis import answer
+from ...analysis.findings import Findings, analyse, best_model
+from ...analysis.model_card import honest_score, model_card
+from ...analysis.wording import named
+from ...data.errors import InputError, counted, some
+from ...training.kept_model import KeptModel
+from ..evidence import gather, load_finished
+from ..matrix import select
+from ..study import Study, StudyPath
+from ..terminal import Terminal
+from ..tracking.flavor import add_pyfunc_flavor
+from ..trials import WEIGHTS
+
+
+def export(
+    study: StudyPath,
+    out: StudyPath,
+    *,
+    strategy: str | None = None,
+    model: str | None = None,
+    fold: int | None = None,
+    repeat: int = 1,
+    quiet: bool = False,
+) -> Path:
+    """Write the recommended strategy's best model, or the named ones, as an ensemble of its folds or one `fold`."""
+    terminal, opened, target = Terminal(quiet=quiet), Study.open(study), Path(out).expanduser()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{out} already exists. Choose another folder, or delete it.")
+    matrix, records = load_finished(opened)
+    named_axes = {"strategy": strategy, "model": model, "fold": fold, "repeat": repeat}
+    try:
+        wanted = select(matrix.trials, {axis: value for axis, value in named_axes.items() if value is not None})
+    except InputError as error:
+        raise InputError(
+            *(problem.replace("--only ", "--").replace("=", " ", 1) for problem in error.problems)
+        ) from None
+    findings = analyse(gather(opened, matrix, records))
+    strategy, model, why, is_selected = _choose(findings, strategy and wanted[0].strategy, model and wanted[0].model)
+    members = [trial for trial in wanted if (trial.strategy, trial.model) == (strategy, model)]
+    if lacking := [t for t in members if records[t].state != "finished" or not (records[t].folder / WEIGHTS).exists()]:
+        raise InputError(f"There are no finished weights for {some(lacking)}. Run them, or choose a fold with --fold.")
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+        (folder := Path(scratch) / "model").mkdir()
+        names = [f"fold-{trial.fold}.safetensors" for trial in members]
+        for trial, name in zip(members, names, strict=True):
+            shutil.copyfile(records[trial].folder / WEIGHTS, folder / name)
+        precision = matrix.settings["training"]["precision"]
+        kept = KeptModel(folder, matrix.models[model], matrix.classes, names, matrix.dataset["bits"], precision)
+        kept.save()
+        add_pyfunc_flavor(kept)
+        (folder / "README.md").write_text(model_card(findings, strategy, model, len(names), why, is_selected), "utf-8")
+        folder.rename(target)
+    what = f"fold {fold}" if fold else f"an ensemble of {counted(len(names), 'fold')}"
+    terminal.say(f"Wrote {model} with {named(strategy)}, {what}, to {out}.", "bold")
+    terminal.say(" ".join([why, *honest_score(findings, strategy, model, is_selected)]))
+    for caution in answer.cautions(findings):
+        terminal.warn(caution)
+    return target
+
+
+def _choose(findings: Findings, strategy: str | None, model: str | None) -> tuple[str, str, str, bool]:
+    """The strategy, the model, why, and whether test scores chose them."""
+    if strategy:
+        why, is_selected = f"Strategy {strategy} was asked for.", False
+    elif findings.choice:
+        strategy, why, is_selected = findings.choice.strategy, answer.reason(findings), not findings.choice.is_default
+    else:
+        raise InputError("Only F has results, and it leaks. To export it all the same, add --strategy F.")
+    models = set(findings.cells.loc[findings.cells["strategy"] == strategy, "model"])
+    if not models or (model and model not in models):
+        raise InputError(f"No trial of strategy {strategy}{f' with {model}' if model else ''} has finished.")
+    if model or len(models) == 1:
+        return strategy, model or models.pop(), why, is_selected
+    model = best_model(findings.cells, strategy)
+    return strategy, model, f"{why} Of its {len(models)} models, {model} had the best test accuracy.", True

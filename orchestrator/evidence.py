@@ -1,0 +1,59 @@
+"""Gathering a study's finished trials into the tables that the analysis takes."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from ..analysis.evidence import Evidence
+from ..data.errors import InputError
+from .external import is_scored
+from .matrix import Matrix
+from .results import results_table
+from .study import Study
+from .trial_tables import read_predictions, read_table
+from .trials import EXTERNAL, PREDICTIONS, Record, Trial
+
+
+def load_finished(study: Study) -> tuple[Matrix, dict[Trial, Record]]:
+    """The current matrix and all its records; refuses a study with no results."""
+    matrix = Matrix.load(study)
+    records = matrix.records(study, study.live_lease()) if matrix else {}
+    if not matrix or not any(record.state == "finished" for record in records.values()):
+        raise InputError(f"{study.root} has no finished trials yet. Start with `augsweep run`.")
+    return matrix, records
+
+
+def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Evidence:
+    finished = {trial: record for trial, record in records.items() if record.state == "finished"}
+    files: dict[tuple[str, str, str], list[Path]] = defaultdict(list)
+    for trial, record in finished.items():
+        for name in (PREDICTIONS, EXTERNAL) if is_scored(matrix, record) else (PREDICTIONS,):
+            files[name, trial.strategy, trial.model].append(record.folder / name)
+
+    def read(name: str, strategy: str, model: str) -> pd.DataFrame:
+        return read_predictions(files[name, strategy, model], matrix.classes)
+
+    epochs = [
+        trial.axes | {"epoch": number} | epoch
+        for trial, record in finished.items()
+        for number, epoch in enumerate(record.facts["history"], 1)
+    ]
+    return Evidence(
+        name=study.root.name,
+        settings=matrix.settings,
+        models={name: {"image_size": m.image_size, "pretrained": bool(m.weights)} for name, m in matrix.models.items()},
+        classes=matrix.classes,
+        positive=matrix.positive,
+        has_groups=matrix.dataset["has_groups"],
+        has_given_folds=matrix.dataset["has_given_folds"],
+        images=read_table(study.images_file),
+        planned=pd.DataFrame([trial.axes for trial in matrix.trials]),
+        runs=results_table(matrix, finished),
+        trials=pd.DataFrame([t.axes | r.facts["counts"] | r.facts["versions"] for t, r in finished.items()]),
+        epochs=pd.DataFrame(epochs),
+        predictions=partial(read, PREDICTIONS),
+        external_images=read_table(study.external_file) if matrix.external else None,
+        external_predictions=partial(read, EXTERNAL),
+    )

@@ -1,0 +1,53 @@
+"""The external test set: loading it, and having finished trials score it."""
+
+from dataclasses import replace
+
+from ..data.dataset import Dataset, load_dataset
+from ..data.errors import InputError, counted, nearest, refuse, some
+from ..data.listing import Source
+from ..data.parallel import Track
+from .matrix import Matrix
+from .settings import Data, resolve_path
+from .study import Study
+from .trial_tables import read_mark
+from .trials import EXTERNAL, Record
+
+
+def load_external(
+    study: Study, data: Data, source: Source, dataset: Dataset, sizes: list[int], notes: list[str], track: Track
+) -> Dataset:
+    """Read like the study's own images, but without those that the study has too."""
+    assert data.external
+    own_notes: list[str] = []
+    source = replace(source, images=resolve_path(study.root, data.external), group=data.external_group, fold_column="")
+    try:
+        external = load_dataset(source, study.cache, sizes, own_notes, track, name="external")
+        refuse(
+            f"the class {name!r} is not one of the study's.{nearest(name, dataset.classes)}"
+            for name in external.classes
+            if name not in dataset.classes
+        )
+    except InputError as error:
+        raise InputError(*(f"data.external: {p.removeprefix('data.images: ')}" for p in error.problems)) from None
+    images = external.images
+    if (known := images["content"].isin(dataset.images["content"])).all():
+        raise InputError("data.external: every image is also in the study, so it is no external test.")
+    if known.any():
+        own_notes.append(
+            f"Left out {counted(known.sum(), 'image')} that the study has too: {some(images['path'][known])}."
+        )
+        images = images[~known].reset_index(drop=True)
+    if not external.has_groups:
+        own_notes.append(
+            "It has no groups, so its intervals count each image as a patient. data.external_group sets them."
+        )
+    elif dataset.has_groups and (shared := sorted(set(images["unit"]) & set(dataset.images["unit"]))):
+        own_notes.append(
+            f"The study has groups of the same names; if they are the same patients, it leaks: {some(shared)}."
+        )
+    notes += [f"External set: {note}" for note in own_notes]
+    return replace(external, images=images)
+
+
+def is_scored(matrix: Matrix, record: Record) -> bool:
+    return matrix.external is not None and read_mark(record.folder / EXTERNAL) == matrix.external

@@ -1,0 +1,20 @@
+"""Letting MLflow load an exported model as a pyfunc, with nothing pickled."""
+
+from importlib.metadata import version
+
+from mlflow import pyfunc
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+from ...training.kept_model import KeptModel
+
+_LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pandas", "pillow")
+
+
+def add_pyfunc_flavor(kept: KeptModel) -> None:
+    options = ParamSchema([ParamSpec("tta", "boolean", False)])
+    model = Model(signature=ModelSignature(Schema([ColSpec("string", "path")]), params=options))
+    pyfunc.add_to_model(model, loader_module=KeptModel.__module__)
+    model.save(str(kept.folder / "MLmodel"))
+    # Without augsweep: on a package index that name would be a stranger's.
+    (kept.folder / "requirements.txt").write_text("".join(f"{name}=={version(name)}\n" for name in _LIBRARIES))

@@ -1,0 +1,121 @@
+"""An exported model: a folder with model.json and a safetensors file for each fold. It needs no study."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors import SafetensorError
+from torch import nn
+
+from ..data.decoding import UnreadableError, bit_depth, decode_squares, deep_peak, or_why
+from ..data.errors import InputError, refuse
+from ..data.files import read_json, write_json
+from ..data.parallel import Track, in_threads, silently
+from ..data.strategies import VIEWS
+from .devices import use_device
+from .feed import Feed
+from .models import describe, load_model
+from .recipe import ModelSpec, Precision, Recipe
+from .scoring import score
+
+FORMAT = 1
+_CHUNK_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class KeptModel:
+    folder: Path
+    spec: ModelSpec
+    classes: list[str]  # in the order of the outputs
+    members: list[str]  # weights files, whose logits are averaged
+    bits: int  # the depth of the study's 16-bit images, or 8
+    precision: Precision
+
+    def save(self) -> None:
+        stored = {key: value for key, value in asdict(self).items() if key != "folder"}
+        steps = "upright RGB; bicubic resize to image_size x image_size, no crop; (value / 255 - mean) / std"
+        write_json(self.folder / "model.json", {"format": FORMAT, "preprocessing": steps} | stored)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not folder.is_dir() or not (stored := read_json(folder / "model.json")):
+            raise InputError(f"{folder} is not a model: it has no model.json. `augsweep export` makes one.")
+        if stored["format"] > FORMAT:
+            raise InputError(f"{folder} was written by a newer augsweep. Upgrade to use it.")
+        spec = ModelSpec.from_json(stored["spec"])
+        describe(spec.name, None)  # refuses names that would make a library fetch and run something
+        return cls(folder, spec, *(stored[key] for key in ("classes", "members", "bits", "precision")))
+
+    def label(
+        self, files: Sequence[Path], *, tta: bool = False, skipped: list[str] | None = None, track: Track = silently
+    ) -> pd.DataFrame:
+        """`predicted`, and each class's probability and logit, indexed by position in `files`.
+
+        Unreadable images are refused, or left out and described in `skipped`.
+        """
+        problems: list[str] = [] if skipped is None else skipped
+        peaks = dict(self._each(deep_peak, files, range(len(files)), problems, "Reading images", track))
+        if skipped is None:
+            refuse(problems)
+        bits, size = max(self.bits, bit_depth(max(peaks.values(), default=0))), self.spec.image_size
+        device = use_device(torch.cuda.is_available(), Recipe(precision=self.precision), torch.get_num_threads())
+        models, views = [device.place(self._member(name)) for name in self.members], VIEWS if tta else 1
+        decoded = self._each(
+            lambda file: decode_squares(file, [size], bits)[0], files, list(peaks), problems, "Labelling images", track
+        )
+        positions, logits = [], [np.empty((0, len(self.classes)), np.float32)]
+        while chunk := dict(islice(decoded, max(1, _CHUNK_BYTES // (3 * size * size)))):
+            feed = Feed(np.stack(list(chunk.values())), self.spec, device)
+            samples = np.column_stack(
+                [*np.divmod(np.arange(len(chunk) * views), views), np.zeros(len(chunk) * views, int)]
+            )
+            mean = np.mean([score(model, feed, samples) for model in models], axis=0)
+            positions += chunk
+            logits.append(mean.reshape(len(chunk), views, -1).mean(axis=1))
+        if skipped is None:
+            refuse(problems)
+        return self._table(np.concatenate(logits), positions)
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """MLflow's pyfunc interface: image paths, as a list or a table's `path` column."""
+        paths = model_input["path"] if isinstance(model_input, pd.DataFrame | dict) else model_input
+        return self.label([Path(path) for path in np.ravel(paths)], tta=bool((params or {}).get("tta")))
+
+    def _member(self, name: str) -> nn.Module:
+        try:
+            return load_model(self.spec, len(self.classes), self.folder / name)
+        except (FileNotFoundError, SafetensorError) as error:
+            raise InputError(f"{self.folder / name} is missing or damaged. Export the model again.") from error
+
+    @staticmethod
+    def _each(
+        read: Callable[[Path], Any],
+        files: Sequence[Path],
+        positions: Sequence[int],
+        problems: list[str],
+        doing: str,
+        track: Track,
+    ) -> Iterator[tuple[int, Any]]:
+        for found, position in zip(
+            in_threads(or_why(lambda at: read(files[at])), positions, doing, track), positions, strict=True
+        ):
+            if isinstance(found, UnreadableError):
+                problems.append(f"{files[position]}: {found}.")
+            else:
+                yield position, found
+
+    def _table(self, logits: np.ndarray, positions: list[int]) -> pd.DataFrame:
+        columns: dict[str, Any] = {"predicted": np.array(self.classes)[logits.argmax(axis=1)]}
+        for kind, values in (("probability", torch.tensor(logits).double().softmax(dim=1).numpy()), ("logit", logits)):
+            columns |= {f"{kind}_{name}": column for name, column in zip(self.classes, values.T, strict=True)}
+        return pd.DataFrame(columns, index=pd.Index(positions))
+
+
+def _load_pyfunc(path: str) -> KeptModel:
+    """MLflow calls this by name."""
+    return KeptModel.load(Path(path))
