@@ -84,6 +84,10 @@ def cautions(findings: Findings) -> list[str]:
             "No groups were given, so patient leakage is unchecked. If images share patients or slides, "
             "all scores may be too high and all intervals too narrow."
         )
+    if evidence.family_source == "off":
+        said.append("Turned, cropped or recoloured copies were not looked for. If there are any, every strategy leaks.")
+    if evidence.copies:
+        said.append(f"{evidence.copies:,} images are copies of one another, so B is not truly unaugmented.")
     if flagged := int((findings.cells["flag"] != "").sum()):
         said.append(
             f"{flagged} of {counted(len(findings.cells), 'cell')} predict one class in some trial, "

@@ -16,6 +16,8 @@ class Evidence:
     positive: str | None
     has_groups: bool
     has_given_folds: bool
+    family_source: str  # "search", "supplied" or "off"
+    copies: int  # images that have a relative among the others
     images: pd.DataFrame  # path, label, unit
     planned: pd.DataFrame  # a row for each trial, finished or not: strategy, model, repeat, fold
     runs: pd.DataFrame  # results.csv

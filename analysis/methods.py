@@ -26,7 +26,13 @@ def _data(evidence: Evidence) -> str:
     sizes = evidence.images["label"].value_counts()
     classes = "; ".join(f"{name}: {sizes[name]:,}" for name in evidence.classes)
     units = f" from {evidence.images['unit'].nunique():,} units (patients or slides)" if evidence.has_groups else ""
-    return f"We used {len(evidence.images):,} images ({classes}){units}."
+    text = f"We used {len(evidence.images):,} images ({classes}){units}."
+    if evidence.family_source != "off":
+        how = "found by matching" if evidence.family_source == "search" else "taken from a supplied list"
+        only_one = evidence.settings["data"].get("one_per_family")
+        then = "one of each was used" if only_one else f"{evidence.copies:,} images had one, and shared a unit with it"
+        text += f" Copies of one picture were {how}; {then}."
+    return text
 
 
 def _splits(evidence: Evidence) -> str:

@@ -90,7 +90,7 @@ def measure(root: Path, images: int, models: int, repeats: int) -> None:
     study = root / "study"
     timed("init", AUGSWEEP, "init", study, "--images", root / "images")
     settings = {
-        "data": {"images": "../images"},
+        "data": {"images": "../images", "families": "off"},  # audit.py times the search
         "matrix": {"models": MODELS[:models], "repeats": repeats},
         "training": {"image_size": 16, "max_epochs": 1, "pretrained": False, "batch_size": 250},
     }
@@ -113,7 +113,7 @@ FROM_PYTHON = "import sys; from augsweep.orchestrator import run, status; run(sy
 def measure_memory(root: Path) -> None:
     """On the images that `measure` left, at a size where the pixels outweigh everything else."""
     settings = {
-        "data": {"images": "../images"},
+        "data": {"images": "../images", "families": "off"},
         "matrix": {"models": ["small_cnn"], "strategies": ["B"]},
         "training": {"image_size": 64, "max_epochs": 1, "pretrained": False},
     }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .contents import Contents
 from .decoding import UnreadableError, decode_squares, or_why
 from .errors import InputError
 from .files import DIGEST_CHARACTERS
@@ -63,10 +64,9 @@ class PixelCache:
             index.write("".join(f"{content}\n" for content in images).encode())
 
 
-def fill_caches(
-    folder: Path, sizes: Sequence[int], files: Mapping[str, Path], bits: int, track: Track
-) -> dict[str, str]:
-    """Decode the `files` (by content) that a size lacks. Returns why, for each content that can't be decoded."""
+def fill_caches(folder: Path, sizes: Sequence[int], root: Path, identified: Contents, track: Track) -> dict[str, str]:
+    """Decode the images that a size lacks. Returns why, for each content that can't be decoded."""
+    files = identified.files(root)
     caches = {size: PixelCache(folder, size) for size in sizes}
     cached = {size: cache.rows() for size, cache in caches.items()}
     lacking = {content: [size for size in caches if content not in cached[size]] for content in files}
@@ -77,7 +77,9 @@ def fill_caches(
 
     @or_why
     def decode(content: str) -> list[np.ndarray]:
-        return decode_squares(files[content], lacking[content], bits)
+        squares = decode_squares(files[content], lacking[content], identified.bits)
+        identified.check_unchanged(root, files[content])
+        return squares
 
     waiting: dict[int, dict[str, np.ndarray]] = {size: {} for size in caches}
     unreadable = {}

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .cache import fill_caches
-from .contents import identify
-from .errors import InputError, counted, refuse, some
+from .contents import identify, without_unreadable
+from .errors import InputError, some
 from .files import digest
 from .listing import Source, list_images
 from .parallel import Track, silently
@@ -23,6 +23,12 @@ class Dataset:
     images: pd.DataFrame  # path, label, content, unit, fold (from 1; 0 when the manifest gives none)
     has_groups: bool
     bits: int = 8  # the depth of its 16-bit images
+    root: Path = Path()  # that the paths are relative to
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        """A file for each content."""
+        return {content: self.root / path for path, content in self.images[["path", "content"]].to_numpy()}
 
     @cached_property
     def classes(self) -> list[str]:
@@ -63,31 +69,18 @@ def load_dataset(
 ) -> Dataset:
     """Read, check and decode the images. Every fault is raised in one InputError; remarks go to `notes`."""
     listing = list_images(source, notes)
-    images = listing.images
     cache_folder.mkdir(parents=True, exist_ok=True)
-    contents = identify(listing.root, images["path"].tolist(), cache_folder / f"{name}.json", track)
-    files = {contents.by_path[path]: listing.root / path for path in sorted(contents.by_path)}
-    undecodable = fill_caches(cache_folder, sizes, files, contents.bits, track)
-    unreadable = contents.unreadable | {
-        path: undecodable[content] for path, content in contents.by_path.items() if content in undecodable
-    }
-    problems = list(listing.problems)
-    if unreadable and source.skip_unreadable:
-        notes.append(f"Skipped {counted(len(unreadable), 'unreadable image')}: {some(sorted(unreadable))}.")
-    elif unreadable:
-        problems += [f"{path}: {why}." for path, why in sorted(unreadable.items())]
-        problems.append("To leave unreadable images out, set data.skip_unreadable = true.")
-    refuse(problems)
-
-    images = images[~images["path"].isin(list(unreadable))].reset_index(drop=True)
-    if not len(images):
-        raise InputError(f"{source.images} has no images left to use.")
+    contents = identify(listing.root, listing.images["path"].tolist(), cache_folder / f"{name}.json", track)
+    undecodable = fill_caches(cache_folder, sizes, listing.root, contents, track)
+    unreadable = contents.unreadable_with(undecodable)
+    images = without_unreadable(listing.images, unreadable, source.skip_unreadable, listing.problems, notes)
     images["content"] = [contents.by_path[path] for path in images["path"].tolist()]
     _note_copies(images, notes)
     first_of_unit = join(images[column] for column in ["content", *listing.group_columns])
     images["unit"] = images[[*listing.group_columns, "path"][0]].to_numpy()[first_of_unit]
     images["fold"] = _number_folds(images["fold"], notes)
-    return Dataset(images[["path", "label", "content", "unit", "fold"]], bool(listing.group_columns), contents.bits)
+    columns = ["path", "label", "content", "unit", "fold"]
+    return Dataset(images[columns], bool(listing.group_columns), contents.bits, listing.root)
 
 
 def _note_copies(images: pd.DataFrame, notes: list[str]) -> None:

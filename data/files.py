@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,14 @@ def replacing(target: Path, staging: Path | None = None, *, durable: bool = True
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path, older_than_seconds: float = 3600) -> None:
+    """Delete what killed writers left half-written. A younger file may be another command's."""
+    for leftover in folder.glob(".partial-*"):
+        with suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > older_than_seconds:
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
 
 
 def write_json(target: Path, value: Any, staging: Path | None = None, *, durable: bool = True) -> None:

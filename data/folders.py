@@ -54,36 +54,39 @@ def find_files(root: Path) -> Found:
     return Found(images, others)
 
 
-def label_by_folder(root: Path, found: Found, notes: list[str]) -> dict[str, str]:
-    """Each image's class: its top folder, or the one below when the top ones are train/, valid/ and the like."""
-    pieces = {path: path.split("/") for path in found.images}
-    top_folders = sorted({parts[0] for parts in pieces.values() if len(parts) > 1})
-    if not top_folders:
+def part_folder(path: str) -> str:
+    """The top folder of the path if it is named like train/ or valid/, else nothing."""
+    top, slash, _ = path.partition("/")
+    return top if slash and _PART_FOLDER.fullmatch(top) else ""
+
+
+def place_by_folder(root: Path, found: Found, notes: list[str], needs_classes: bool) -> dict[str, tuple[str, str]]:
+    """Each image's class and part. The class is its top folder, or the one below a part's folder."""
+    top_folders = sorted({path.partition("/")[0] for path in found.images if "/" in path})
+    if not found.images or (needs_classes and not top_folders):
         raise InputError(
             f"{root} has no class folders with images in them ({', '.join(IMAGE_SUFFIXES)}). "
             "Give a folder with one subfolder for each class, or a manifest."
         )
-    part_folders = [name for name in top_folders if _PART_FOLDER.fullmatch(name)]
-    if part_folders and (classes := [name for name in top_folders if name not in part_folders]):
+    parts = [name for name in top_folders if part_folder(f"{name}/")]
+    if parts and (classes := [name for name in top_folders if name not in parts]):
         raise InputError(
-            f"{root} mixes folders named like parts of a split ({some(part_folders)}) with others ({some(classes)}). "
-            "Point data.images at the folder that holds the classes, or list the images in a manifest."
+            f"{root} mixes folders named like parts of a split ({some(parts)}) with others ({some(classes)}). "
+            "Give the folder that holds only the classes or only the parts, or list the images in a manifest."
         )
-    depth = 1 if part_folders else 0
-    labels = {
-        path: unicodedata.normalize("NFC", parts[depth]).strip()
-        for path, parts in pieces.items()
-        if len(parts) > depth + 1
-    }
-    if not labels:
+    depth, places = 1 if parts else 0, {}
+    for path in found.images:
+        *folders, _ = path.split("/")
+        label = unicodedata.normalize("NFC", folders[depth]).strip() if len(folders) > depth else ""
+        if label or not needs_classes:
+            places[path] = (label, folders[0] if parts and folders else "")
+    if not places:
         raise InputError(
-            f"{some(part_folders)} in {root} are parts of a split, not classes, and have no class folders inside. "
+            f"{some(parts)} in {root} are parts of a split, not classes, and have no class folders inside. "
             "List the images and their labels in a manifest."
         )
-    if part_folders:
-        notes.append(f"The images in {some(part_folders)} are pooled and split anew; their subfolders are the classes.")
-    if loose := [path for path in found.images if path not in labels]:
+    if loose := [path for path in found.images if path not in places]:
         notes.append(f"Left out {counted(len(loose), 'image')} lying outside the class folders: {some(loose)}.")
     if others := [path for path in found.other_files if path.count("/") > depth]:
         notes.append(f"Left out {counted(len(others), 'file')} of no known image type: {some(others)}.")
-    return labels
+    return places

@@ -57,6 +57,19 @@ def unit_parts(
     raise InputError(f"{counted(len(counts), 'unit')} can't be split into {folds} folds: {problem}.")
 
 
+def unit_folds(units: np.ndarray, labels: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Only a test fold for each item, from 0, with none of the guarantees that training needs."""
+    units = np.unique(units, return_inverse=True)[1]
+    counts = class_counts(units, labels, int(labels.max()) + 1)
+    bins = _first_deal(counts, folds, rng, None, noise=0.3)
+    return _balance(bins, counts, folds, rng, keep_folds=False, taken=())[units] // _QUARTERS
+
+
+def class_counts(units: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """(units, classes)"""
+    return np.bincount(units * classes + labels, minlength=(int(units.max()) + 1) * classes).reshape(-1, classes)
+
+
 def partition(parts: np.ndarray) -> bytes:
     """Which items are tested together, whatever their fold is called."""
     return _partition_of((parts == TEST).argmax(axis=0))

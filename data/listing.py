@@ -11,13 +11,15 @@ from pathlib import Path
 import pandas as pd
 
 from .errors import InputError, counted, nearest, some
-from .folders import find_files, is_litter, label_by_folder
+from .folders import find_files, is_litter, part_folder, place_by_folder
 from .tables import TABLE_SUFFIXES, NoHeaderError, Table, column_key, read_table
 
 PATH_COLUMNS = ("path", "file_path", "image_path", "img_path", "file_name", "file", "image", "image_name")
 LABEL_COLUMNS = ("label", "class", "class_name", "category", "diagnosis", "target")
 # Without a `group` column, the widest of these that the manifest has keeps its images together.
 GROUP_COLUMNS = ("group", "patient", "patient_id", "subject", "subject_id", "case", "case_id", "slide", "slide_id")
+_COLUMNS = ["path", "label", "split", "fold", "where"]
+SPLIT_COLUMNS = ("split", "set", "subset", "part", "partition")
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,13 @@ class Source:
     label_column: str | None = None
     fold_column: str | None = None
     skip_unreadable: bool = False
+    for_audit: bool = False  # keep the split that came with the images, and do without labels
 
 
 @dataclass(frozen=True)
 class Listing:
     root: Path
-    images: pd.DataFrame  # path, label, fold (text; blank when not given) and `group_columns`; sorted by path
+    images: pd.DataFrame  # path, label, fold and split (text; blank when not given) and `group_columns`; sorted by path
     group_columns: list[str]
     problems: list[str]  # rows at fault are left out of `images`, so that later checks can add to these
 
@@ -55,19 +58,26 @@ def list_images(source: Source, notes: list[str]) -> Listing:
         root, table = source.images.parent, _read_manifest(source.images, source)
 
     if table is not None:
-        images = _manifest_rows(table, root, source, notes)
+        images = _manifest_rows(table, root, source)
         if on_disk is not None:
             problems += _unlisted(table, set(images["path"]), on_disk.images, source)
     else:
         assert on_disk is not None
-        labels = label_by_folder(root, on_disk, notes)
-        images = pd.DataFrame({"path": list(labels), "label": list(labels.values()), "fold": "", "where": list(labels)})
+        places = place_by_folder(root, on_disk, notes, needs_classes=not source.for_audit)
+        images = pd.DataFrame([(path, *place, "", path) for path, place in places.items()], columns=_COLUMNS)
+    if source.for_audit and (images["split"] == "").all():
+        images["split"] = [part_folder(path) for path in images["path"].tolist()]
+    if not source.for_audit and len(parts := sorted(set(images["split"]) - {""})) > 1:
+        notes.append(f"The images of {some(parts)} are pooled and split anew.")
 
     group_columns = _add_groups(images, table, source, notes)
     images = _exclude(images, source.exclude, problems)
-    images = _drop_faulty(images, root, group_columns, problems, notes, from_manifest=table is not None)
-    for column in ["label", *group_columns]:
-        problems += _near_duplicates("labels" if column == "label" else "groups", images[column].unique())
+    needs_labels = not source.for_audit
+    images = _drop_faulty(images, root, group_columns, problems, notes, needs_labels, from_manifest=table is not None)
+    for column in ["label", *group_columns, *(["split"] if source.for_audit else [])]:
+        problems += near_duplicates(
+            {"label": "labels", "split": "parts"}.get(column, "groups"), images[column].unique()
+        )
     images = images.drop(columns="where").sort_values("path", ignore_index=True)
     return Listing(root, images, group_columns, problems)
 
@@ -117,7 +127,7 @@ def _unlisted(table: Table, listed: set[str], on_disk: list[str], source: Source
     return []
 
 
-def _manifest_rows(table: Table, root: Path, source: Source, notes: list[str]) -> pd.DataFrame:
+def _manifest_rows(table: Table, root: Path, source: Source) -> pd.DataFrame:
     def column(setting: str, chosen: str | None, defaults: tuple[str, ...]) -> list[str]:
         if name := table.find(*_names(chosen, defaults)):
             return table.column(name)
@@ -130,19 +140,19 @@ def _manifest_rows(table: Table, root: Path, source: Source, notes: list[str]) -
     if not table.rows:
         raise InputError(f"{table.name} lists no images.")
     has_folds = source.fold_column or (source.fold_column is None and table.find("fold"))
-    if split := table.find("split"):
-        notes.append(f"The {split!r} column of {table.name} is not used: the images are pooled and split anew.")
+    has_labels = not source.for_audit or source.label_column or table.find(*LABEL_COLUMNS)
     return pd.DataFrame(
         {
-            "path": [_relative(root, cell) for cell in column("path_column", source.path_column, PATH_COLUMNS)],
-            "label": column("label_column", source.label_column, LABEL_COLUMNS),
+            "path": [relative_path(root, cell) for cell in column("path_column", source.path_column, PATH_COLUMNS)],
+            "label": column("label_column", source.label_column, LABEL_COLUMNS) if has_labels else "",
+            "split": table.column(split) if (split := table.find(*SPLIT_COLUMNS)) else "",
             "fold": column("fold_column", source.fold_column, ("fold",)) if has_folds else "",
             "where": [f"{table.name}, row {number}" for number in table.row_numbers],
         }
     )
 
 
-def _relative(root: Path, cell: str) -> str:
+def relative_path(root: Path, cell: str) -> str:
     """The path as the folder spells it, relative to the manifest."""
     if not cell:
         return ""
@@ -202,6 +212,7 @@ def _drop_faulty(
     group_columns: list[str],
     problems: list[str],
     notes: list[str],
+    needs_labels: bool,
     *,
     from_manifest: bool,
 ) -> pd.DataFrame:
@@ -210,7 +221,7 @@ def _drop_faulty(
         notes.append(f"Counted once, though listed again: {some(images['path'][repeated])}.")
         images = images[~repeated]
     has_path = images["path"] != ""
-    faults = {"the path is blank": ~has_path, "the label is blank": images["label"] == ""}
+    faults = {"the path is blank": ~has_path, "the label is blank": (images["label"] == "") & needs_labels}
     faults |= {f"{column} gives no group": images[column] == "" for column in group_columns}
     faults["the image is listed again with other values"] = images.duplicated("path", keep=False) & has_path
     if (images["fold"] != "").any():
@@ -226,7 +237,7 @@ def _drop_faulty(
     return images[sound]
 
 
-def _near_duplicates(kind: str, values: Iterable[str]) -> list[str]:
+def near_duplicates(kind: str, values: Iterable[str]) -> list[str]:
     spellings = defaultdict(list)
     for value in sorted(values):
         spellings["".join(value.split()).casefold()].append(repr(value))

@@ -10,7 +10,7 @@ import numpy as np
 from .dataset import Dataset
 from .errors import InputError, counted, some
 from .files import digest, replacing, seed_from
-from .folds import deal_evenly, partition, sample_parts, unit_parts
+from .folds import class_counts, deal_evenly, partition, sample_parts, unit_parts
 from .strategies import PARTS, TEST, TRAIN, VALIDATION, VIEWS, Strategy
 
 UNUSED = -1
@@ -65,8 +65,7 @@ def make_deal(dataset: Dataset, folds: int, seed: int, by_unit: bool, taken: Col
     labels, count = dataset.labels, len(dataset.labels)
     units = dataset.units if by_unit else np.arange(count)
     first_images = np.unique(units, return_index=True)[1]
-    counts = np.zeros((len(first_images), len(dataset.classes)), np.int64)
-    np.add.at(counts, (units, labels), 1)
+    counts = class_counts(units, labels, len(dataset.classes))
     given = _given_folds(dataset, units, first_images)
     taken = {partition(np.frombuffer(parts, np.int8).reshape(folds, count)[:, first_images]) for parts in taken}
     # A stream of its own for each choice: changing the groups must not move F, which ignores them.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..data.errors import InputError
 
 if TYPE_CHECKING:
+    from .commands.audit import audit
     from .commands.demo import demo
     from .commands.export import export
     from .commands.init import init
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from .commands.status import status
     from .commands.ui import ui
 
-__all__ = ["InputError", "demo", "export", "init", "plan", "predict", "report", "run", "status", "ui"]
+__all__ = ["InputError", "audit", "demo", "export", "init", "plan", "predict", "report", "run", "status", "ui"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The command line. Each command only calls the Python function of the same name."""
 
+import errno
 import json
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ app = typer.Typer(
 
 Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 Gpus = Annotated[int | None, typer.Option(min=0, help="How many GPUs to use; 0 for the CPU. Default: all visible.")]
+Groups = Annotated[list[str] | None, typer.Option(help="A manifest column or path pattern for patients.")]
+SkipUnreadable = Annotated[bool, typer.Option("--skip-unreadable", help="Leave out images that can't be decoded.")]
 TrialsPerGpu = Annotated[int | None, typer.Option(min=1, help="How many trials share a GPU.")]
 
 
@@ -40,7 +43,7 @@ def demo(study: Study = Path("demo-study")) -> None:
 def init(
     study: Study,
     images: Annotated[Path, typer.Option(help="Class folders, or a manifest.")],
-    group: Annotated[list[str] | None, typer.Option(help="A manifest column or path pattern for patients.")] = None,
+    group: Groups = None,
 ) -> None:
     """Write a commented study.toml, with the paper's settings."""
     orchestrator.init(study, images, group=group or ())
@@ -101,7 +104,7 @@ def predict(
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="An image, or a folder of them.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
     tta: Annotated[bool, typer.Option("--tta", help="Average each image's 8 views.")] = False,
-    skip_unreadable: Annotated[bool, typer.Option("--skip-unreadable", help="Warn instead of refusing.")] = False,
+    skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Label images with an exported model."""
     orchestrator.predict(model, images, out, tta=tta, skip_unreadable=skip_unreadable)
@@ -117,6 +120,22 @@ def ui(
     orchestrator.ui(study, port=port, browser=browser)
 
 
+@app.command(epilog="Example: augsweep audit downloaded-tiles/ --out audit/")
+def audit(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="Image folders, a manifest, or a table with lineage.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the page and the tables.")],
+    group: Groups = None,
+    path_column: Annotated[str | None, typer.Option(help="The manifest's name for its path column.")] = None,
+    label_column: Annotated[str | None, typer.Option(help="Its name for the label column.")] = None,
+    skip_unreadable: SkipUnreadable = False,
+) -> None:
+    """Find the leaks that a data set already has. Exits 1 on a leak."""
+    found = orchestrator.audit(
+        path, out, group=group, path_column=path_column, label_column=label_column, skip_unreadable=skip_unreadable
+    )
+    raise typer.Exit(FAILED if found.leaks else 0)
+
+
 def main() -> None:
     def interrupt(number: int) -> NoReturn:
         sys.exit(128 + number)
@@ -127,7 +146,8 @@ def main() -> None:
     except InputError as error:
         _refuse(error.problems)
     except OSError as error:
-        _refuse([f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."])
+        advice = " Make room, then run the same command again." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        _refuse([f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.{advice}"])
 
 
 def _refuse(problems: Sequence[str]) -> NoReturn:

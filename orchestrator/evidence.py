@@ -48,6 +48,8 @@ def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Eviden
         positive=matrix.positive,
         has_groups=matrix.dataset["has_groups"],
         has_given_folds=matrix.dataset["has_given_folds"],
+        family_source=matrix.dataset.get("family_source", "off"),
+        copies=matrix.dataset.get("copies", 0),
         images=read_table(study.images_file),
         planned=pd.DataFrame([trial.axes for trial in matrix.trials]),
         runs=results_table(matrix, finished),

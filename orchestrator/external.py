@@ -7,6 +7,7 @@ from ..data.errors import InputError, counted, nearest, refuse, some
 from ..data.listing import Source
 from ..data.parallel import Track
 from .matrix import Matrix
+from .relatives import known_to_study
 from .settings import Data, resolve_path
 from .study import Study
 from .trial_tables import read_mark
@@ -30,11 +31,11 @@ def load_external(
     except InputError as error:
         raise InputError(*(f"data.external: {p.removeprefix('data.images: ')}" for p in error.problems)) from None
     images = external.images
-    if (known := images["content"].isin(dataset.images["content"])).all():
+    if (known := known_to_study(study, data, dataset, external, track)).all():
         raise InputError("data.external: every image is also in the study, so it is no external test.")
     if known.any():
         own_notes.append(
-            f"Left out {counted(known.sum(), 'image')} that the study has too: {some(images['path'][known])}."
+            f"Left out {counted(known.sum(), 'image')} that the study has a copy of: {some(images['path'][known])}."
         )
         images = images[~known].reset_index(drop=True)
     if not external.has_groups:

@@ -21,7 +21,7 @@ class Matrix:
     classes: list[str]
     positive: str | None
     models: dict[str, ModelSpec]
-    # images, units, has_groups, has_given_folds, bits, digest (contents and labels) and names (paths and units)
+    # What `make_plan` found. Its `digest` is of contents and labels, and `names` of paths and units.
     dataset: dict[str, Any]
     external: str | None  # a digest of the external test set
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import asdict, dataclass, fields
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -19,6 +20,7 @@ from ..training.recipe import SMALL_CNN, ModelSpec, Recipe
 from .external import load_external
 from .matrix import Matrix
 from .model_store import stored_model
+from .relatives import explain_chaining, with_families
 from .settings import Data, Settings, resolve_path
 from .settings_file import read_settings
 from .study import Study
@@ -63,10 +65,13 @@ def make_plan(study: Study, track: Track) -> Plan:
     """Fetches weights, fills the pixel cache and stores the splits as needed, but touches no trial."""
     notes: list[str] = []
     with FileLock(study.root / ".plan.lock"):
-        settings, models, dataset, external = _checked_inputs(study, notes, track)
+        settings, models, dataset, external, about_families = _checked_inputs(study, notes, track)
         chosen = settings.matrix
         folds = dataset.given_folds or chosen.folds
-        stored = stored_deals(study.splits, dataset, folds, chosen.repeats, chosen.seed, chosen.split_by == "unit")
+        try:
+            stored = stored_deals(study.splits, dataset, folds, chosen.repeats, chosen.seed, chosen.split_by == "unit")
+        except InputError as error:
+            raise explain_chaining(error, dataset, about_families["units_before_families"]) from None
     deals, recipe = list(stored.values()), settings.training.recipe(dataset.classes)
 
     part_sizes = {}
@@ -79,7 +84,7 @@ def make_plan(study: Study, track: Track) -> Plan:
     trials = sorted(part_sizes, key=lambda t: (t.strategy, chosen.models.index(t.model), t.repeat, t.fold))
 
     named = dataset.images.iloc[dataset.by_content]
-    about_dataset = {
+    about_dataset = about_families | {
         "images": len(named),
         "units": int(dataset.units.max()) + 1,
         "has_groups": dataset.has_groups,
@@ -92,6 +97,10 @@ def make_plan(study: Study, track: Track) -> Plan:
     external_digest = digest(external.images.to_numpy().tolist()) if external else None
     matrix = Matrix(trials, settings.decisive(), dataset.classes, positive, models, about_dataset, external_digest)
     warnings = _warnings(settings, dataset, deals)
+    if about_families["copies"]:
+        warnings.append(
+            "The images include copies, so B is not truly unaugmented. data.one_per_family = true makes it so."
+        )
     return Plan(study, settings, dataset, external, recipe, deals, list(stored), matrix, part_sizes, notes, warnings)
 
 
@@ -103,7 +112,7 @@ def _identity(samples: str, spec: ModelSpec, recipe: Recipe, seed: int) -> str:
 
 def _checked_inputs(
     study: Study, notes: list[str], track: Track
-) -> tuple[Settings, dict[str, ModelSpec], Dataset, Dataset | None]:
+) -> tuple[Settings, dict[str, ModelSpec], Dataset, Dataset | None, dict[str, Any]]:
     problems: list[str] = []
     settings = read_settings(study.settings_file, problems)
     training, names = settings.training, settings.matrix.models
@@ -127,9 +136,12 @@ def _checked_inputs(
         data, source = settings.data, source_of(study, settings.data)
         dataset = load_dataset(source, study.cache, sizes, notes, track)
         problems += _misfits(settings, dataset)
+        if problems:  # don't keep the user waiting for a search
+            data = data.model_copy(update={"families": "off"})
+        dataset, about_families = with_families(study, data, dataset, notes, track)
         external = load_external(study, data, source, dataset, sizes, notes, track) if data.external else None
         if not problems:
-            return settings, models, dataset, external
+            return settings, models, dataset, external, about_families
     raise InputError(*problems)
 
 

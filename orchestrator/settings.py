@@ -60,6 +60,8 @@ class Data(Section):
     )
     exclude: Names = _setting((), "classes to leave out", ["invalid"])
     positive: str | None = _setting(None, "of two classes, the one that sensitivity is about", "carcinoma")
+    families: str | None = _setting(None, 'copies of one picture: "search" (the default), "off", or a table', "off")
+    one_per_family: bool = _setting(False, "use one image of each family, so that B is truly unaugmented", True)
     external: str | None = _setting(None, "a test set from elsewhere, scored by every trial", "../other-hospital")
     external_group: Names | None = _setting(None, "its groups, given like the study's own", ["patient"])
     find_manifest: bool = _setting(True, "use a manifest that lies beside the class folders", False)
@@ -134,7 +136,7 @@ class Settings(Section):
     def decisive(self) -> dict[str, dict[str, Any]]:
         """What bears on results. Without paths, which may be absolute, and the URI, which may hold a password."""
         left_out = {
-            "data": {"images", "external", "external_group"},
+            "data": {"images", "families", "external", "external_group"},
             "training": {"weights"},
             "resources": True,
             "tracking": True,

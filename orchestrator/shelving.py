@@ -62,7 +62,7 @@ def describe_change(before: Matrix | None, after: Matrix, leaving: list[Record])
         if was["digest"] != now["digest"]:
             changes.append(f"the images or their labels ({was['images']:,} images before, {now['images']:,} now)")
         elif was["names"] != now["names"]:
-            changes.append(f"the groups or paths ({was['units']:,} units before, {now['units']:,} now)")
+            changes.append(f"the groups, families or paths ({was['units']:,} units before, {now['units']:,} now)")
         shared = [name for name in after.models if name in before.models]
         changes += [f"{m}'s starting weights" for m in shared if before.models[m].weights != after.models[m].weights]
     return f"{counted(finished, 'finished trial')} would be set aside. Changed: {'; '.join(changes) or 'the splits'}."

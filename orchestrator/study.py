@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 from ..data.errors import InputError
 from ..data.files import read_json, write_json
 
-FORMAT = 1
+# 2: families of copies are searched for unless study.toml says otherwise.
+FORMAT = 2
 
 StudyPath = str | os.PathLike[str]
 
@@ -32,7 +33,7 @@ class Study:
         study = cls(root.parent if root.name == "study.toml" else root)
         if not study.settings_file.is_file():
             raise InputError(f"{path} is not a study: it has no study.toml. `augsweep init` makes one.")
-        if (read_json(study.root / "study.json") or {}).get("format", FORMAT) > FORMAT:
+        if study.format() > FORMAT:
             raise InputError(f"{path} was written by a newer augsweep. Upgrade to open it.")
         return study
 
@@ -79,6 +80,9 @@ class Study:
     @property
     def ray_log(self) -> Path:
         return self.root / "logs" / "ray.log"
+
+    def format(self) -> int:
+        return (read_json(self.root / "study.json") or {}).get("format", FORMAT)
 
     def stamp(self) -> dict[str, Any]:
         """The `format`, and the `id` and `name` by which MLflow knows the study wherever it goes. Made on first use."""

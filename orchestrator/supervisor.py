@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ..data.errors import InputError
 from ..training.lease import Lease
 from .failures import PASSING, Kind, record_failure
 from .jobs import Job, make_jobs, make_sweep
@@ -33,6 +34,7 @@ class Supervisor:
     tick: Callable[[int], None]  # hears how many slots there are
     signals: list[int] = field(default_factory=list)  # the first asks for a stop, a second for no more waiting
     gave_up: str | None = None
+    deaths: int = 0  # of workers, since the number of slots last changed
     _attempts: Counter[Trial] = field(default_factory=Counter)
     _failed_in_a_row: list[tuple[str, str]] = field(default_factory=list)  # model, cause
 
@@ -51,9 +53,9 @@ class Supervisor:
                 self.gave_up = f"Ray could not start any job ({attempt.abort}). See {self.plan.study.ray_log}."
             trials = [trial for trial in trials if self._deserves_retry(trial, attempt)]
             if trials and attempt.short_of_memory and (fewer := self.slots.fewer()) != self.slots:
-                self.slots = fewer
+                self.slots, self.deaths = fewer, 0
                 self._attempts.clear()
-                self.say(f"Memory ran out: going on with {fewer.count} at once.")
+                self.say(f"Memory seems to have run out: going on with {fewer.count} at once.")
 
     def refresh(self, trial: Trial, live_lease: str | None) -> Record:
         before, after = self.records[trial], self.plan.matrix.record(self.plan.study, trial, live_lease)
@@ -90,6 +92,7 @@ class _Round:
         self.begun: set[Trial] = set()
         self.short_of_memory = False
         self.abort = "it ended without a word"
+        self.last_event_at = time.monotonic()
         self.deadline: float | None = None
 
     def follow(self) -> None:
@@ -121,6 +124,7 @@ class _Round:
             self.supervisor.refresh(trial, None)
 
     def _handle(self, event: Event) -> None:
+        self.last_event_at = time.monotonic()
         self.short_of_memory |= event.out_of_memory
         if event.kind == "aborted":
             self.abort = event.error.strip().split("\n")[0][:300]
@@ -131,11 +135,14 @@ class _Round:
             self.heard[event.job] = (0, time.monotonic())
             return
         if event.kind == "died":
+            # The kernel's own killer gives no reason, so take a second death for it.
+            self.supervisor.deaths += 1
+            self.short_of_memory |= self.supervisor.deaths > 1
             cause = (
                 "Out of memory: its worker was killed." if event.out_of_memory else "Its worker was killed or crashed."
             )
             self._fail(event.job, "memory" if event.out_of_memory else "crash", cause, event.error)
-        elif not self.deadline:
+        elif not self.deadline and self.lease.folder.exists():
             self._fail(event.job, "error", "Its worker ended without a result. Is the disk full?", "")
         self.heard.pop(event.job, None)
         for trial in job.trials:
@@ -153,6 +160,11 @@ class _Round:
                 self._fail(index, "crash", f"It hung: no sign of life for {HUNG_SECONDS:.0f} s.", "")
                 del self.heard[index]
                 self._wind_down()  # only ending the round frees its slot
+        if not self.heard and time.monotonic() - self.last_event_at > HUNG_SECONDS:
+            self.abort = "it hung"
+            self._wind_down()
+        if not self.plan.study.settings_file.exists():
+            raise InputError(f"{self.plan.study.root} was moved or deleted while it ran. Run it again where it is now.")
         self.supervisor.tick(self.supervisor.slots.count)
 
     def _fail(self, index: int, kind: Kind, cause: str, log: str) -> None:

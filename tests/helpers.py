@@ -3,10 +3,12 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from PIL import Image
 
 from augsweep.data.dataset import Dataset
@@ -86,3 +88,16 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return found
+
+
+def start(study, output=None):
+    with (output or study / "output.txt").open("w") as file:
+        return subprocess.Popen([AUGSWEEP, "run", study], stdout=file, stderr=file, start_new_session=True)
+
+
+def assert_all_end(processes):
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    wait_until(lambda: not any(map(is_alive, processes)), 10)

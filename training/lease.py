@@ -1,7 +1,9 @@
 """The right to write into trial folders, which the driver can take back from a worker that it can't reach."""
 
+import re
 import shutil
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -29,10 +31,13 @@ class Lease:
     @classmethod
     def revoke_all(cls, parent: Path) -> None:
         for folder in list(parent.glob("*/")):
-            cls(folder).revoke()
+            if re.fullmatch("(revoked-)?[0-9a-f]{12}", folder.name):  # in someone else's study, `parent` may be a link
+                cls(folder).revoke()
 
     def revoke(self) -> None:
-        shutil.rmtree(self.folder.rename(self.folder.with_name(f"revoked-{uuid.uuid4().hex[:12]}")), ignore_errors=True)
+        with suppress(FileNotFoundError):
+            revoked = self.folder.rename(self.folder.with_name(f"revoked-{uuid.uuid4().hex[:12]}"))
+            shutil.rmtree(revoked, ignore_errors=True)
 
     def request_stop(self) -> None:
         """Ask workers to write a checkpoint and return."""

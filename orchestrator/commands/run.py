@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ...data.errors import InputError, counted
+from ...data.files import remove_leftovers
 from ...training.lease import Lease
 from ..displays import show_answer, show_failures, show_results
 from ..estimates import Countdown, disk_bytes
@@ -104,6 +105,8 @@ def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
     """Make the plan's matrix the study's current one."""
     study, matrix = plan.study, plan.matrix
     Lease.revoke_all(study.leases)  # first, in case workers outlived their driver
+    for folder in (study.root, study.cache, study.models, study.splits):
+        remove_leftovers(folder)
     leaving = displaced(study, matrix)
     if change := describe_change(Matrix.load(study), matrix, leaving):
         if not yes:

@@ -69,6 +69,8 @@ def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
         positive=CLASSES[1],
         has_groups=True,
         has_given_folds=False,
+        family_source="search",
+        copies=0,
         images=images,
         planned=trials,
         runs=runs,

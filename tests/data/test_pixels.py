@@ -60,6 +60,7 @@ def test_deep_images_are_scaled_by_the_data_sets_depth(tmp_path, bits):
         assert (pixels == expected[path]).all(), path
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [10_000, 100_000])
 def test_huge_images_are_refused_from_their_header(tmp_path, side):
     def chunk(kind, body):

@@ -7,6 +7,7 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.metrics import accuracy_score, recall_score
 
 from augsweep.data.synthetic import write_tiles
@@ -64,11 +65,11 @@ def test_a_half_finished_study_is_reported_as_such(study):
 def test_an_external_set_added_later_is_scored_with_no_training(study, tiles, tmp_path, capsys):
     external = write_tiles(tmp_path / "external", patients=4, tiles_per_patient=2, size=16, seed=1).parent
     (external / "manifest.csv").unlink()
-    shutil.copy(tiles / "synthetic_benign/P001_000.png", external / "synthetic_benign/copy.png")
+    Image.open(tiles / "synthetic_benign/P001_000.png").rotate(90).save(external / "synthetic_benign/turned.png")
     before = trial_files(study, "result.json")
     write_study(study, tiles, data={"external": str(external)})
     assert run(study).unfinished == {}
-    assert "Left out 1 image that the study has too" in capsys.readouterr().out
+    assert "Left out 1 image that the study has a copy of" in capsys.readouterr().out
     assert trial_files(study, "result.json") == before and len(trial_files(study, "external.parquet")) == 18
 
     scored = table(study, "C-*/external.parquet")

@@ -11,20 +11,22 @@ from pandas.testing import assert_frame_equal
 
 from augsweep.data.files import read_json
 from augsweep.orchestrator import run, status
-from helpers import AUGSWEEP, cli, mlflow_client, mlflow_runs, scores, trial_files, wait_until, write_study
-
-
-def start(study):
-    output = (study / "output.txt").open("w")
-    return subprocess.Popen([AUGSWEEP, "run", study], stdout=output, stderr=output, start_new_session=True)
+from helpers import (
+    AUGSWEEP,
+    assert_all_end,
+    cli,
+    mlflow_client,
+    mlflow_runs,
+    scores,
+    start,
+    trial_files,
+    wait_until,
+    write_study,
+)
 
 
 def progress(study):
     return [found for file in study.glob("trials/*/progress.json") if (found := read_json(file))]
-
-
-def assert_all_end(processes):
-    wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes), 10)
 
 
 def test_after_kill_9_the_same_command_finishes_with_the_same_bits(tiles, tmp_path, reference):

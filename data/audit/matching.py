@@ -1,0 +1,115 @@
+"""Deciding whether two images show one picture: line them up, then see whether their fine detail agrees.
+
+Lining up only proposes. Shared borders, labels and scale bars line up too, but leave the rest of the detail unrelated.
+"""
+
+import cv2
+import numpy as np
+
+from .sketch import MIRRORED, Sketch
+
+_LEAST_OVERLAP = 0.4  # of the image that shows less
+_LEAST_CORRELATION = 0.6
+# Correlation in standard errors, given how much independent detail there is. Simple shapes agree by chance.
+_LEAST_EVIDENCE = 14.0
+_MOST_ZOOM = 3.5
+_TURNS = [
+    np.array([[a, 0], [0, b]] if straight else [[0, a], [b, 0]])
+    for straight in (1, 0)
+    for a in (1, -1)
+    for b in (1, -1)
+]
+
+
+def match_whole(one: Sketch, other: Sketch) -> float:
+    """The agreement under the best flip or quarter turn of the whole image, or 0 if they don't match."""
+    small, against = _thumbnail(one), _thumbnail(other)
+    turned = [(small if turn[0, 0] else small.T)[:: turn[1].sum(), :: turn[0].sum()] for turn in _TURNS]
+    likeness = np.reshape(turned, (len(_TURNS), -1)) @ against.ravel()
+    if likeness.max() < 0.6:
+        return 0.0
+    size, other_size = np.array(one.grey.shape[::-1]), np.array(other.grey.shape[::-1])
+    linear = other_size[:, None] * _TURNS[likeness.argmax()] / size
+    transform = np.column_stack([linear, (other_size - 1) / 2 - linear @ (size - 1) / 2])
+    if likeness.max() > 0.9999 and np.allclose(np.abs(linear).sum(axis=0), 1):
+        moved = cv2.warpAffine(one.grey, transform, other.grey.shape[::-1], flags=cv2.INTER_NEAREST)
+        if cv2.norm(moved, other.grey, cv2.NORM_L1) < 0.02 * moved.size:
+            return 1.0  # the same pixels, however simple the picture
+    return agreement(one, other, transform)
+
+
+def match_keypoints(one: Sketch, other: Sketch) -> float:
+    """The agreement under the transform that the keypoints suggest, or 0 if they don't match."""
+    if min(len(one.points), len(other.points)) < 3:
+        return 0.0
+    ours, theirs = one.descriptors.astype(np.float32), other.descriptors.astype(np.float32)
+    options = [(_correspond(ours[:, MIRRORED] if mirror < 0 else ours, theirs), mirror) for mirror in (1, -1)]
+    (here, there), mirror = max(options, key=lambda option: len(option[0][0]))
+    if len(here) < 4:
+        return 0.0
+    source, target = one.points[here] * np.float32([mirror, 1]), other.points[there]
+    transform, fits = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=3, maxIters=200)
+    if transform is None or len(np.unique(target[fits.ravel() > 0, 0])) < 3:
+        return 0.0
+    if found := agreement(one, other, transform * [mirror, 1, 1]):
+        return found
+    if fits.sum() < 5:
+        return 0.0
+    transform, _ = cv2.estimateAffine2D(source, target, ransacReprojThreshold=2, maxIters=300)  # stretched or sheared
+    return 0.0 if transform is None else agreement(one, other, transform * [mirror, 1, 1])
+
+
+def agreement(one: Sketch, other: Sketch, transform: np.ndarray) -> float:
+    """The correlation of fine detail where `one`, transformed, overlaps `other`; 0 unless that proves a match."""
+    most, least = np.linalg.svd(transform[:, :2], compute_uv=False) if np.isfinite(transform).all() else (0, 0)
+    if not 1 / _MOST_ZOOM < least <= most < _MOST_ZOOM:
+        return 0.0
+    if most * least > 1:  # compare at the coarser scale, which both have
+        one, other, transform, most, least = other, one, cv2.invertAffineTransform(transform), 1 / least, 1 / most
+    grey, size = one.grey.astype(np.float32), other.grey.shape[::-1]
+    if least < 0.7:
+        grey = cv2.GaussianBlur(grey, (0, 0), 0.4 / least)
+    moved = cv2.warpAffine(grey, transform, size, borderMode=cv2.BORDER_REPLICATE)
+    shared = cv2.warpAffine((one.grey > 0).view(np.uint8), transform, size, flags=cv2.INTER_NEAREST) & (other.grey > 0)
+    if shared.sum() < _LEAST_OVERLAP * min(np.count_nonzero(other.grey), np.count_nonzero(one.grey) * most * least):
+        return 0.0
+    inner = cv2.erode(shared, np.ones((5, 5), np.uint8), borderValue=[0], borderType=cv2.BORDER_CONSTANT)
+    ours, theirs = _detail(moved, shared) * inner, _detail(other.grey.astype(np.float32), shared) * inner
+    correlation = float((ours * theirs).sum() / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-6))
+    if correlation < _LEAST_CORRELATION:
+        return 0.0
+    evidence = np.arctanh(min(correlation, 0.995)) * _independent_details(ours + theirs) ** 0.5
+    return correlation if evidence >= _LEAST_EVIDENCE else 0.0
+
+
+def _correspond(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keypoints whose nearest match is clearly nearer than the next: Lowe's ratio test."""
+    distances, nearest = cv2.batchDistance(ours, theirs, cv2.CV_32F, normType=cv2.NORM_L2SQR, K=2)
+    here = np.flatnonzero(distances[:, 0] < 0.8**2 * distances[:, 1])
+    return here, nearest[here, 0]
+
+
+def _thumbnail(sketch: Sketch) -> np.ndarray:
+    small = cv2.resize(sketch.grey.astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
+    small = small - cv2.GaussianBlur(small, (0, 0), 2)
+    return small / max(float(np.linalg.norm(small)), 1e-3)
+
+
+def _detail(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Band-passed and evened out, so that every textured place counts alike, and a strong edge no more."""
+    weight = mask.astype(np.float32)
+
+    def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+        return cv2.GaussianBlur(values * weight, (0, 0), sigma) / (cv2.GaussianBlur(weight, (0, 0), sigma) + 1e-4)
+
+    band = (blurred(grey, 0.9) - blurred(grey, 2.0)) * weight
+    return band / np.sqrt(cv2.blur(band * band, (9, 9)).clip(0) + 1.0)
+
+
+def _independent_details(detail: np.ndarray) -> float:
+    """The area that the detail covers, over the area of one blob of it. Along a line there is only one."""
+    energy = cv2.blur(detail * detail, (7, 7))
+    area = float(energy.sum() ** 2 / max((energy * energy).sum(), 1e-6))
+    along_x, along_y = (cv2.Sobel(detail, cv2.CV_32F, dx, 1 - dx, scale=1 / 8) for dx in (1, 0))
+    xx, yy, xy = (cv2.blur(a * b, (9, 9)) for a, b in ((along_x, along_x), (along_y, along_y), (along_x, along_y)))
+    return area * float(np.sqrt((xx * yy - xy * xy).clip(0)).sum() / max(energy.sum(), 1e-6)) / np.pi

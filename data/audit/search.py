@@ -1,0 +1,63 @@
+"""Finding families: files that are copies of one picture."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from ..decoding import UnreadableError, or_why
+from ..parallel import Track, in_threads
+from .candidates import by_keypoints, by_outline
+from .matching import match_keypoints, match_whole
+from .sketch import SketchFile, make_sketch
+
+
+@dataclass(frozen=True)
+class Search:
+    family: dict[str, str]  # for each content that has relatives, the first of its family
+    unreadable: dict[str, str]
+
+
+def find_families(files: Mapping[str, Path], bits: int, scratch: Path, track: Track) -> Search:
+    """`files` is by content, and is taken in that order, so that no name can matter."""
+    contents, unreadable, every = [], {}, sorted(files)
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # images are too small to share out; each core takes its own
+    try:
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            sketches = SketchFile(file)
+            sketched = in_threads(
+                or_why(lambda content: make_sketch(files[content], bits)), every, "Looking for copies", track
+            )
+            for sketch, content in zip(sketched, every, strict=True):
+                if isinstance(sketch, UnreadableError):
+                    unreadable[content] = str(sketch)
+                else:
+                    contents.append(content)
+                    sketches.append(sketch)
+            families = _join_matches(sketches, track) if len(sketches) > 1 else []
+    finally:
+        cv2.setNumThreads(threads)
+    return Search({contents[image]: contents[min(family)] for family in families for image in family}, unreadable)
+
+
+def _join_matches(sketches: SketchFile, track: Track) -> list[set[int]]:
+    families = DisjointSet(range(len(sketches)))
+    family_of = np.arange(len(sketches))  # what the threads read; a little behind, which only costs a comparison
+    tasks = [(match_whole, *pair) for pair in by_outline(sketches).tolist()]
+    tasks += [(match_keypoints, *pair) for pair in by_keypoints(sketches).tolist()]
+
+    def matches(task: tuple) -> bool:
+        match, one, other = task
+        return family_of[one] != family_of[other] and match(sketches[one], sketches[other]) > 0
+
+    for matched, (_, one, other) in zip(
+        in_threads(matches, tasks, "Comparing likely pairs", track), tasks, strict=True
+    ):
+        if matched and families.merge(one, other):
+            family_of[list(families.subset(one))] = families[one]
+    return [family for family in families.subsets() if len(family) > 1]

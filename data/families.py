@@ -1,0 +1,40 @@
+"""Each image's family, for a study: found once and stored, or supplied by the user."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from .errors import InputError, counted, some
+from .files import digest, read_json, write_json
+from .listing import relative_path
+from .parallel import Track
+from .tables import read_table
+
+
+def searched_families(files: Mapping[str, Path], bits: int, folder: Path, track: Track) -> dict[str, str]:
+    """By content. The result is stored in `folder`, so that a better search can't move a study's splits."""
+    file = folder / f"families-{digest(sorted(files))}.json"
+    if (stored := read_json(file)) is None:
+        from .audit.search import find_families
+
+        folder.mkdir(parents=True, exist_ok=True)
+        write_json(file, stored := find_families(files, bits, folder, track).family)
+    return stored
+
+
+def supplied_families(file: Path, root: Path, paths: list[str]) -> dict[str, str]:
+    """By path, from a table like the audit's families.csv."""
+    if not file.is_file():
+        raise InputError(
+            f'data.families must be "search", "off" or a table of path and family; {file} is none of these.'
+        )
+    table = read_table(file, lambda cells: {"path", "family"} <= cells, "a 'path' and a 'family' column")
+    listed = dict(
+        zip((relative_path(root, path) for path in table.column("path")), table.column("family"), strict=True)
+    )
+    listed |= {path[1:]: family for path, family in listed.items() if path.startswith("'") and path[1:] not in listed}
+    if missing := [path for path in paths if path not in listed]:
+        raise InputError(
+            f"data.families: {file.name} leaves out {counted(len(missing), 'image')}: {some(missing)}. "
+            f"Its paths are relative to {root}; an image with no relatives may have a blank family."
+        )
+    return {path: listed[path] for path in paths if listed[path]}
