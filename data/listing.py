@@ -74,10 +74,9 @@ def list_images(source: Source, notes: list[str]) -> Listing:
     images = _exclude(images, source.exclude, problems)
     needs_labels = not source.for_audit
     images = _drop_faulty(images, root, group_columns, problems, notes, needs_labels, from_manifest=table is not None)
-    for column in ["label", *group_columns, *(["split"] if source.for_audit else [])]:
-        problems += near_duplicates(
-            {"label": "labels", "split": "parts"}.get(column, "groups"), images[column].unique()
-        )
+    kinds = {"label": "labels", "fold": "folds"} | dict.fromkeys(group_columns, "groups")
+    for column, kind in (kinds | ({"split": "parts"} if source.for_audit else {})).items():
+        problems += near_duplicates(kind, images[column].unique())
     images = images.drop(columns="where").sort_values("path", ignore_index=True)
     return Listing(root, images, group_columns, problems)
 
@@ -226,6 +225,8 @@ def _drop_faulty(
     faults["the image is listed again with other values"] = images.duplicated("path", keep=False) & has_path
     if (images["fold"] != "").any():
         faults["the fold is blank"] = images["fold"] == ""
+        if (is_number := images["fold"].str.fullmatch(r"-?[0-9]+(\.0+)?")).any():
+            faults["the fold is not a whole number, as others are"] = ~is_number & (images["fold"] != "")
     if from_manifest:
         exists = images["path"].map(lambda path: os.path.isfile(f"{root}/{path}")).astype(bool)  # noqa: PTH113
         faults[f"there is no such file in {root}"] = has_path & ~exists
@@ -240,9 +241,10 @@ def _drop_faulty(
 def near_duplicates(kind: str, values: Iterable[str]) -> list[str]:
     spellings = defaultdict(list)
     for value in sorted(values):
-        spellings["".join(value.split()).casefold()].append(repr(value))
+        visible = (c for c in unicodedata.normalize("NFKC", value) if unicodedata.category(c)[0] not in "CZ")
+        spellings["".join(visible).casefold().rstrip(".")].append(repr(value))
     return [
-        f"The {kind} {' and '.join(alike)} differ only in case or spaces. Spell them alike, or clearly apart."
+        f"The {kind} {' and '.join(alike)} differ only in case, spacing or the like. Spell them alike."
         for alike in spellings.values()
         if len(alike) > 1
     ]

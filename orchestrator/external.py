@@ -35,7 +35,7 @@ def load_external(
         raise InputError("data.external: every image is also in the study, so it is no external test.")
     if known.any():
         own_notes.append(
-            f"Left out {counted(known.sum(), 'image')} that the study has a copy of: {some(images['path'][known])}."
+            f"Left out {counted(int(known.sum()), 'image')} with a copy in the study: {some(images['path'][known])}."
         )
         images = images[~known].reset_index(drop=True)
     if not external.has_groups:

@@ -29,13 +29,16 @@ def score(model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], 
     if feed.device.is_gpu:  # fill the last batch: cuDNN would tune itself again for each new length
         samples = np.pad(samples, ((0, -count % batch_size), (0, 0)), mode="edge")
     bounds = [*range(0, len(samples), batch_size), len(samples)]
-    logits = []
+    logits = torch.empty(0)
     model.eval()
-    for batch in feed.batches(samples, bounds):
+    for start, batch in zip(bounds, feed.batches(samples, bounds), strict=False):
         with torch.no_grad(), feed.device.autocast():
-            logits.append(model(feed.inputs(batch)).float())
+            outputs = model(feed.inputs(batch))
+        if start == 0:  # one array: each small result kept apart would pin the freed activations around it
+            logits = torch.empty((len(samples), outputs.shape[1]), device=outputs.device)
+        logits[start : start + len(batch)] = outputs
         tick()
-    return torch.cat(logits)[:count].cpu().numpy()
+    return logits[:count].cpu().numpy()
 
 
 def validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """Pairs of images that are worth comparing, found without comparing all pairs."""
 
+from typing import Any
+
 import cv2
 import faiss
 import numpy as np
@@ -81,7 +83,7 @@ def _keypoint_vectors(sketches: SketchFile) -> tuple[np.ndarray, np.ndarray]:
 
 def _index(vectors: np.ndarray) -> faiss.Index:
     lists = int(2 * len(vectors) ** 0.5)
-    index = faiss.index_factory(vectors.shape[1], "Flat" if len(vectors) < _EXACT_BELOW else f"IVF{lists},Flat")
+    index: Any = faiss.index_factory(vectors.shape[1], "Flat" if len(vectors) < _EXACT_BELOW else f"IVF{lists},Flat")
     if not index.is_trained:
         index.cp.niter, index.cp.min_points_per_centroid, index.nprobe = 6, 1, _PROBES
         index.train(vectors[:: max(1, len(vectors) // (30 * lists))].astype(np.float32))

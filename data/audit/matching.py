@@ -47,7 +47,7 @@ def match_keypoints(one: Sketch, other: Sketch) -> float:
     (here, there), mirror = max(options, key=lambda option: len(option[0][0]))
     if len(here) < 4:
         return 0.0
-    source, target = one.points[here] * np.float32([mirror, 1]), other.points[there]
+    source, target = one.points[here] * np.array([mirror, 1], np.float32), other.points[there]
     transform, fits = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=3, maxIters=200)
     if transform is None or len(np.unique(target[fits.ravel() > 0, 0])) < 3:
         return 0.0
@@ -70,7 +70,8 @@ def agreement(one: Sketch, other: Sketch, transform: np.ndarray) -> float:
     if least < 0.7:
         grey = cv2.GaussianBlur(grey, (0, 0), 0.4 / least)
     moved = cv2.warpAffine(grey, transform, size, borderMode=cv2.BORDER_REPLICATE)
-    shared = cv2.warpAffine((one.grey > 0).view(np.uint8), transform, size, flags=cv2.INTER_NEAREST) & (other.grey > 0)
+    reached = cv2.warpAffine(one.grey, transform, size, flags=cv2.INTER_NEAREST)
+    shared = np.logical_and(reached, other.grey).view(np.uint8)
     if shared.sum() < _LEAST_OVERLAP * min(np.count_nonzero(other.grey), np.count_nonzero(one.grey) * most * least):
         return 0.0
     inner = cv2.erode(shared, np.ones((5, 5), np.uint8), borderValue=[0], borderType=cv2.BORDER_CONSTANT)

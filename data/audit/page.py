@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 import jinja2
-import pandas as pd
+import numpy as np
 
 from ..decoding import decode
 from ..parallel import Track, in_threads
@@ -36,7 +36,7 @@ def write_page(audit: Audit, title: str, file: Path, root: Path | None, bits: in
 
     if root:
         chosen = chosen.assign(
-            picture=pd.Series(in_threads(thumbnail, list(chosen["path"]), "Drawing the page", track), chosen.index)
+            picture=np.array(list(in_threads(thumbnail, list(chosen["path"]), "Drawing the page", track)), object)
         )
     families = [members.to_dict("records") for _, members in chosen.groupby("family", sort=False)]
     template = jinja2.Template(

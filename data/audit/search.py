@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..decoding import UnreadableError, or_why
@@ -47,17 +46,17 @@ def find_families(files: Mapping[str, Path], bits: int, scratch: Path, track: Tr
 
 def _join_matches(sketches: SketchFile, track: Track) -> list[set[int]]:
     families = DisjointSet(range(len(sketches)))
-    family_of = np.arange(len(sketches))  # what the threads read; a little behind, which only costs a comparison
     tasks = [(match_whole, *pair) for pair in by_outline(sketches).tolist()]
     tasks += [(match_keypoints, *pair) for pair in by_keypoints(sketches).tolist()]
 
     def matches(task: tuple) -> bool:
         match, one, other = task
-        return family_of[one] != family_of[other] and match(sketches[one], sketches[other]) > 0
+        # Threads may see the families a little late, which only costs a comparison.
+        return not families.connected(one, other) and match(sketches[one], sketches[other]) > 0
 
     for matched, (_, one, other) in zip(
         in_threads(matches, tasks, "Comparing likely pairs", track), tasks, strict=True
     ):
-        if matched and families.merge(one, other):
-            family_of[list(families.subset(one))] = families[one]
+        if matched:
+            families.merge(one, other)
     return [family for family in families.subsets() if len(family) > 1]

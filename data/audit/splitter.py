@@ -22,16 +22,16 @@ class LineageKFold(BaseCrossValidator):
     def __init__(self, table: pd.DataFrame, n_splits: int = 5, *, seed: int = 0) -> None:
         self.table, self.n_splits, self.seed = table, n_splits, seed
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:  # pyright: ignore[reportIncompatibleMethodOverride]
         return self.n_splits
 
-    def _iter_test_masks(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[np.ndarray]:
+    def _iter_test_masks(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[np.ndarray]:  # pyright: ignore[reportIncompatibleMethodOverride]
         check_consistent_length(X, self.table)
         units = lineage_units(self.table)
         if not 2 <= self.n_splits <= units.max() + 1:
             raise ValueError(f"n_splits={self.n_splits} must be from 2 to the number of units, {units.max() + 1}.")
         is_classes = y is not None and type_of_target(y) in ("binary", "multiclass")
-        labels = np.unique(np.ravel(y), return_inverse=True)[1] if is_classes else np.zeros_like(units)
+        labels = np.unique(np.asarray(y).ravel(), return_inverse=True)[1] if is_classes else np.zeros_like(units)
         folds = unit_folds(units, labels, self.n_splits, np.random.default_rng(self.seed))
         for fold in range(self.n_splits):
             yield folds == fold

@@ -37,7 +37,7 @@ def audit(
     if not given.exists():
         raise InputError(f"{path} does not exist.")
     _check_is_free(folder, given)
-    groups, notes = (group,) if isinstance(group, str) else group and tuple(group), []
+    groups, notes = (group,) if isinstance(group, str) else tuple(group or ()), []
     source = Source(given, groups or None, (), True, path_column, label_column, None, skip_unreadable, for_audit=True)
     if (table := read_lineage_table(source)) is not None:
         found, root, bits = audit_rows(table, source), None, 8

@@ -112,6 +112,13 @@ def test_folds_are_numbered_from_one_in_natural_order(root, tmp_path):
     assert load_dataset(Source(root / "m.csv"), tmp_path / "cache", [], []).images["fold"].tolist() == [3, 1, 2, 2]
 
 
+def test_a_stray_fold_or_an_invisible_character_is_refused(root, load):
+    rows = [f"{path},{cells}" for path, cells in zip(PATHS, ["a,1", "a\u200b,2", "b,#N/A", "b,2"], strict=True)]
+    (root / "m.csv").write_text("\n".join(["path,label,fold", *rows]))
+    message = refusal(load, root / "m.csv")
+    assert "row 4 (tumé/P1_c.png): the fold is not a whole number" in message and "labels 'a' and 'a\\u200b'" in message
+
+
 def test_every_fault_is_named_in_one_pass(root, load):
     write_images(root, ["x/blank.png", "x/nogroup.png", "x/case.png", "x/cut.jpg"])
     (root / "x/cut.jpg").write_bytes((root / "x/cut.jpg").read_bytes()[:-40])
