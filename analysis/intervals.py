@@ -55,12 +55,18 @@ def estimate_counts(cases: Cases, positive: int | None) -> tuple[dict[str, Estim
     image_labels[cases.image] = cases.label
     images, holds = np.bincount(image_labels[image_labels >= 0], minlength=classes), by_unit[:, ACTUAL] > 0
 
-    def estimate(statistic: Statistic, of: np.ndarray, needs_each: bool = False) -> Estimate:
-        """`of` marks the classes whose images are the evidence."""
-        share, units = float(statistic(by_unit.sum(axis=0))), int(holds[:, of].any(axis=1).sum())
+    def estimate(
+        statistic: Statistic, of: np.ndarray, needs_each: bool = False, reads: slice = slice(None)
+    ) -> Estimate:
+        """`of` marks the classes whose images are the evidence; the statistic is given the counts that it `reads`."""
+        share, units = float(statistic(by_unit[..., reads].sum(axis=0))), int(holds[:, of].any(axis=1).sum())
         if needs_each and holds[:, of & (images > 0)].sum(axis=0).min() < FEWEST_UNITS:
             return Estimate(share)
-        return _interval(share, larger_variance(statistic, by_unit, by_trial, repeats), int(images[of].sum()), units)
+        variance = larger_variance(statistic, by_unit[..., reads], by_trial[..., reads], repeats)
+        return _interval(share, variance, int(images[of].sum()), units)
+
+    def recall(counts: np.ndarray) -> np.ndarray:
+        return ratio(counts[..., RIGHT, 0], counts[..., ACTUAL, 0])
 
     def metric(name: str, of: np.ndarray, needs_each: bool) -> Estimate:
         return estimate(lambda counts: count_metrics(counts, positive)[name], of, needs_each)
@@ -73,8 +79,7 @@ def estimate_counts(cases: Cases, positive: int | None) -> tuple[dict[str, Estim
         "balanced_accuracy": metric("balanced_accuracy", every, True),
         "macro_f1": metric("macro_f1", every, True),
     }
-    recalls = [estimate(lambda n, c=c: ratio(n[..., RIGHT, c], n[..., ACTUAL, c]), one[c]) for c in range(classes)]
-    return metrics, recalls
+    return metrics, [estimate(recall, one[label], reads=about(label)) for label in range(classes)]
 
 
 def estimate_accuracy(cases: Cases) -> Estimate:

@@ -13,7 +13,7 @@ from .planning import Plan
 from .resources import Slots
 from .trials import Record, Trial
 
-_STARTUP_SECONDS = 14.0  # Ray, and torch in the workers
+_FIXED_SECONDS = 18.0  # starting Ray and the workers, and the report
 _TRIAL_SECONDS = 0.1  # its tables, its MLflow runs and its turn in Tune
 _DISK_BYTES_PER_SECOND = 500e6
 _TABLE_BYTES_PER_SAMPLE = 12
@@ -42,7 +42,7 @@ def planned_seconds(plan: Plan, jobs: list[Job], records: dict[Trial, Record], s
 
     most = plan.recipe.max_epochs
     least, longest = (
-        _STARTUP_SECONDS + span((seconds(job, epochs) for job in jobs), slots.count)
+        _FIXED_SECONDS + span((seconds(job, epochs) for job in jobs), slots.count)
         for epochs in (min(plan.recipe.patience + 1, most), most)
     )
     return least, longest

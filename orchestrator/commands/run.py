@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import sys
 import time
 from dataclasses import dataclass
 
@@ -73,6 +72,7 @@ def run(
         slots = _slots_for(plan, queued, asked) if has_work else None
         tracker = Tracker(location, matrix, records, terminal.warn) if slots else None
         signals: list[int] = []
+        wait_seconds = _TRACKING_SECONDS_WHEN_STOPPING
         try:
             if slots and tracker:
                 unfinished = _work(plan, queued, slots, records, tracker, terminal, signals)
@@ -83,9 +83,9 @@ def run(
             if len(results) and not signals:
                 show_answer(terminal, opened, refresh_report(opened, matrix, records))
                 show_results(terminal, results, matrix.trials)
+            wait_seconds = wait_seconds if signals else math.inf
         finally:
-            limit = _TRACKING_SECONDS_WHEN_STOPPING if signals or sys.exception() else math.inf
-            if tracker and not tracker.close(limit_seconds=limit):
+            if tracker and not tracker.close(limit_seconds=wait_seconds):
                 terminal.warn(BEHIND)
         if not tracker and not catch_up(location, matrix, records, terminal.warn):
             terminal.warn(BEHIND)
