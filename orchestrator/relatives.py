@@ -29,12 +29,11 @@ def with_families(
         family = images["content"]
     elif source == "search":
         found = searched_families(dataset.files, dataset.bits, study.splits, track)
-        family = images["content"].map(found).fillna(images["content"])
+        family = _family_of(images["content"], found)
     else:
         given = supplied_families(resolve_path(study.root, source), dataset.root, images["path"].tolist())
-        family = pd.Series(
-            join([images["content"], ("=" + images["path"].map(given).astype("string")).fillna(images["content"])])
-        )
+        named = images["path"].map(lambda path: f"family {given[path]}" if path in given else f"alone {path}")
+        family = pd.Series(join([images["content"], named]))
     related = family.duplicated(keep=False)
     images = images.assign(unit=images["unit"].to_numpy()[join([images["unit"], family])])
     families = int(family[related].nunique())
@@ -72,4 +71,8 @@ def known_to_study(study: Study, data: Data, dataset: Dataset, external: Dataset
         return theirs.isin(ours)
     # A search of its own, so that an external set can't change the study's families, and so its splits.
     found = searched_families(dataset.files | external.files, max(dataset.bits, external.bits), study.splits, track)
-    return theirs.map(found).fillna(theirs).isin(ours.map(found).fillna(ours))
+    return _family_of(theirs, found).isin(_family_of(ours, found))
+
+
+def _family_of(contents: pd.Series, found: dict[str, str]) -> pd.Series:
+    return contents.map(lambda content: found.get(content, content))

@@ -27,6 +27,7 @@ def serving(location: Location, port: int | None) -> Iterator[tuple[str, subproc
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # not an argument, where anyone could read its password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_LOGGING_LEVEL": "WARNING",
         "PYTHONSAFEPATH": "1",
     }
     options = ["--host", _HOST, "--port", str(port), "--workers", "1"]

@@ -131,10 +131,8 @@ def test_out_of_memory_goes_on_with_fewer_at_once(half_done, reference, use_job,
     monkeypatch.setenv("RAY_memory_usage_threshold", str((memory.total - memory.available + 3.5e9) / memory.total))
     use_job(job)
     assert run(half_done).unfinished == {}
-    printed = capsys.readouterr().out
-    assert "going on with 1 at once" in printed and ("Out of memory" in printed or "Ray stopped" in printed) == (
-        job == "greedy"
-    )
+    assert "going on with 1 at once" in capsys.readouterr().out
+    assert ("OutOfMemoryError" in (half_done / "logs/ray.log").read_text()) == (job == "greedy")
     assert_equals_unbroken(half_done, reference)
 
 
