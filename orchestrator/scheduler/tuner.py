@@ -26,10 +26,11 @@ class JobRunner(tune.Trainable):
     def setup(self, config: dict[str, Any], request: Request | None = None) -> None:
         assert request
         self._request = request
-        self._work = pkgutil.resolve_name(request.work)
 
     def step(self) -> dict[str, Any]:
-        self._work(self._request.shared, self._request.jobs[self.config["job"]])
+        # Imported here, not in `setup`: when a job ends, Tune drops a worker that is still starting and starts
+        # another, so with slow starts and short jobs one worker would get them all.
+        pkgutil.resolve_name(self._request.work)(self._request.shared, self._request.jobs[self.config["job"]])
         return {"done": True}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
