@@ -8,7 +8,7 @@ import numpy as np
 
 from .sketch import MIRRORED, Sketch, SketchFile
 
-_INDEXED_KEYPOINTS, _DIMENSIONS = 64, 32
+_INDEXED_KEYPOINTS, _DIMENSIONS = 48, 32
 _NEIGHBOURS, _PROBES = 10, 4
 _BY_KEYPOINTS, _BY_OUTLINE = 6, 3  # candidates for each image
 _EXACT_BELOW = 5_000  # vectors
@@ -82,7 +82,7 @@ def _keypoint_vectors(sketches: SketchFile) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _index(vectors: np.ndarray) -> faiss.Index:
-    lists = int(2 * len(vectors) ** 0.5)
+    lists = int(3 * len(vectors) ** 0.5)
     index: Any = faiss.index_factory(vectors.shape[1], "Flat" if len(vectors) < _EXACT_BELOW else f"IVF{lists},Flat")
     if not index.is_trained:
         index.cp.niter, index.cp.min_points_per_centroid, index.nprobe = 6, 1, _PROBES

@@ -11,7 +11,7 @@ import numpy as np
 from ..decoding import decode
 
 SIDE = 128  # a sketch has about SIDE x SIDE pixels, in the image's own proportions
-KEYPOINTS = 160
+KEYPOINTS = 112
 # A SIFT descriptor is 4 x 4 cells of 8 directions. This order gives that of the mirrored patch.
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1][:, :, -np.arange(8) % 8].ravel()
 _PADDING_LEVEL, _PADDING_MARGIN = 14, 7
@@ -54,12 +54,9 @@ def _without_padding(grey: np.ndarray) -> np.ndarray:
         padding |= np.isin(regions, regions[corners][flat[corners]])
     if padding.any():
         # Padding lies outside a convex picture. A dark background reaches in between its objects, and must stay.
-        picture = cv2.findNonZero(1 - padding)
-        hull = (
-            np.zeros_like(grey)
-            if picture is None
-            else cv2.fillConvexPoly(np.zeros_like(grey), cv2.convexHull(picture), [1])
-        )
+        hull = np.zeros_like(grey)
+        if outlines := cv2.findContours(1 - padding, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            cv2.fillConvexPoly(hull, cv2.convexHull(np.concatenate(outlines)), [1])
         inside = cv2.erode(hull, np.ones((_PADDING_MARGIN, _PADDING_MARGIN), np.uint8))
         if inside.mean() > 0.25:
             return inside
@@ -67,7 +64,7 @@ def _without_padding(grey: np.ndarray) -> np.ndarray:
 
 
 class SketchFile:
-    """Sketches on disk, 38 kB each, so that memory stays small. Threads may read at once."""
+    """Sketches on disk, 32 kB each, so that memory stays small. Threads may read at once."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._end = file, 0
