@@ -58,7 +58,12 @@ def list_images(source: Source, notes: list[str]) -> Listing:
         root, table = source.images.parent, _read_manifest(source.images, source)
 
     if table is not None:
-        images = _manifest_rows(table, root, source)
+        has_labels = bool(source.label_column or table.find(*LABEL_COLUMNS))
+        images = _manifest_rows(table, root, source, has_labels or not (source.for_audit or on_disk))
+        if on_disk is not None and not has_labels:
+            places = place_by_folder(root, on_disk, notes, needs_classes=not source.for_audit)
+            images["label"] = [places.get(path, ("",))[0] for path in images["path"].tolist()]
+            notes.append(f"{table.name} has no label column, so the folders are the classes.")
         if on_disk is not None:
             problems += _unlisted(table, set(images["path"]), on_disk.images, source)
     else:
@@ -112,7 +117,7 @@ def _manifest_in(root: Path, source: Source, notes: list[str]) -> Table | None:
     if unused := [path.name for path in files if not tables or path.name != tables[0].name]:
         notes.append(f"Not used as a manifest: {some(unused)}. To use one, point data.images at it.")
     if tables:
-        notes.append(f"Labels and groups come from {tables[0].name}, which lies in the image folder.")
+        notes.append(f"Using the manifest {tables[0].name}, which lies in the image folder.")
     return tables[0] if tables else None
 
 
@@ -126,7 +131,7 @@ def _unlisted(table: Table, listed: set[str], on_disk: list[str], source: Source
     return []
 
 
-def _manifest_rows(table: Table, root: Path, source: Source) -> pd.DataFrame:
+def _manifest_rows(table: Table, root: Path, source: Source, has_labels: bool) -> pd.DataFrame:
     def column(setting: str, chosen: str | None, defaults: tuple[str, ...]) -> list[str]:
         if name := table.find(*_names(chosen, defaults)):
             return table.column(name)
@@ -139,7 +144,6 @@ def _manifest_rows(table: Table, root: Path, source: Source) -> pd.DataFrame:
     if not table.rows:
         raise InputError(f"{table.name} lists no images.")
     has_folds = source.fold_column or (source.fold_column is None and table.find("fold"))
-    has_labels = not source.for_audit or source.label_column or table.find(*LABEL_COLUMNS)
     return pd.DataFrame(
         {
             "path": [relative_path(root, cell) for cell in column("path_column", source.path_column, PATH_COLUMNS)],
@@ -156,7 +160,11 @@ def relative_path(root: Path, cell: str) -> str:
     if not cell:
         return ""
     path = cell.replace("\\", "/")
-    path = os.path.relpath(path, root) if path.startswith("/") else os.path.normpath(path)
+    if path.startswith("/"):
+        inside = os.path.relpath(path, root)
+        # ".." climbs from where the folder really is, which a link may hide.
+        path = os.path.relpath(path, root.resolve()) if inside.startswith("../") else inside
+    path = os.path.normpath(path)
     if not path.isascii() and (root / (decomposed := unicodedata.normalize("NFD", path))).exists():
         return decomposed  # as macOS writes accents
     return path

@@ -1,5 +1,6 @@
 """How many jobs run at once, and on what."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -25,9 +26,15 @@ class Slots:
     def fewer(self) -> "Slots":
         """After running out of memory."""
         if self.trials_per_gpu > 1:
-            share = self.trials_per_gpu // 2
-            return replace(self, trials_per_gpu=share, count=min(self.count, share * self.gpus))
+            return self._sharing(self.trials_per_gpu // 2)
         return replace(self, count=max(1, self.count // 2))
+
+    def for_jobs(self, jobs: int) -> "Slots":
+        """Share no GPU more than these jobs need, since Ray fills one card before it takes the next."""
+        return self._sharing(min(self.trials_per_gpu, math.ceil(jobs / self.gpus))) if self.gpus else self
+
+    def _sharing(self, share: int) -> "Slots":
+        return replace(self, trials_per_gpu=share, count=min(self.count, share * self.gpus))
 
     def __str__(self) -> str:
         if self.gpus:

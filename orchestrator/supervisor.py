@@ -97,9 +97,10 @@ class _Round:
 
     def follow(self) -> None:
         plan, slots, signals = self.plan, self.supervisor.slots, self.supervisor.signals
-        sweep = make_sweep(plan, self.lease, slots)
+        used = slots.for_jobs(len(self.jobs))
+        sweep = make_sweep(plan, self.lease, used)
         unended, next_poll = len(self.jobs), 0.0
-        with scheduling(Request(WORK, sweep, self.jobs, slots), plan.study.ray_log) as events:
+        with scheduling(Request(WORK, sweep, self.jobs, used), plan.study.ray_log) as events:
             while unended:
                 try:
                     if (event := events.get(timeout=_POLL_SECONDS)) is None:

@@ -62,6 +62,18 @@ def test_a_manifest_beside_the_folders_is_used(root, load, name):
     assert [unit for _, _, unit in load(root, find_manifest=False)] == PATHS
 
 
+def test_a_manifest_of_patients_alone_leaves_the_labels_to_the_folders(root, load):
+    (root / "patients.csv").write_text("\n".join(["file,patient", *(f"{path},{unit}" for path, _, unit in EXPECTED)]))
+    assert load(root) == EXPECTED
+
+
+def test_absolute_paths_work_from_a_manifest_behind_a_link(root, tmp_path, load):
+    (real := tmp_path / "deep/down/lists").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(real)
+    (real / "m.csv").write_text("\n".join(["path,label", *(f"{root / path},{label}" for path, label, _ in EXPECTED)]))
+    assert [path for path, _, _ in load(tmp_path / "link/m.csv")] == [f"../../../images/{path}" for path in PATHS]
+
+
 def test_a_manifest_beside_the_folders_must_cover_them(root, load):
     (root / "manifest.csv").write_text(MANIFEST.replace("NA/P2_b.png,NA,7\n", ""))
     assert "leaves out 1 image of the folder: NA/P2_b.png" in refusal(load, root)

@@ -51,6 +51,11 @@ def test_all_visible_gpus_are_used_unless_told(monkeypatch):
         choose_slots(Resources(gpus=5), [SPEC], 10)
 
 
+def test_gpus_are_shared_only_when_there_are_more_jobs_than_cards():
+    slots = Slots(count=8, gpus=4, trials_per_gpu=2)
+    assert (slots.for_jobs(4), slots.for_jobs(5)) == (Slots(count=4, gpus=4), slots)
+
+
 def test_ray_is_never_started_with_its_own_defaults(tmp_path, monkeypatch):
     monkeypatch.setitem(__import__("sys").modules, "ray", None)  # so that a broken guard can't start it
     with pytest.raises(RuntimeError, match="must not start"):
