@@ -32,7 +32,7 @@ def with_families(
         family = _family_of(images["content"], found)
     else:
         given = supplied_families(resolve_path(study.root, source), dataset.root, images["path"].tolist())
-        named = images["path"].map(lambda path: f"family {given[path]}" if path in given else f"alone {path}")
+        named = images["path"].map(lambda path: f"family {given[str(path)]}" if path in given else f"alone {path}")
         family = pd.Series(join([images["content"], named]))
     related = family.duplicated(keep=False)
     images = images.assign(unit=images["unit"].to_numpy()[join([images["unit"], family])])
@@ -75,4 +75,4 @@ def known_to_study(study: Study, data: Data, dataset: Dataset, external: Dataset
 
 
 def _family_of(contents: pd.Series, found: dict[str, str]) -> pd.Series:
-    return contents.map(lambda content: found.get(content, content))
+    return contents.map(lambda content: found.get(str(content), content))
