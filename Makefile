@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test faults lint
+.PHONY: install demo test faults cluster lint
 
 install: .venv/installed
 
@@ -18,6 +18,12 @@ test: install
 
 faults: install
 	$(BIN)/pytest -m faults
+
+# As root, on Debian or Ubuntu. The tests start their own servers, in network namespaces with no route out.
+cluster: install
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq iproute2 strace postgresql slurm-wlm
+	$(BIN)/pytest tests/cluster -m ''
 
 lint: install
 	$(BIN)/ruff check .

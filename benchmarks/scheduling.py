@@ -28,7 +28,7 @@ def spans(seconds: list[float], workers: int) -> np.ndarray:
     with tempfile.TemporaryDirectory() as scratch:
         request = Request("scheduling:stand_in", Path(scratch), list(enumerate(seconds)), Slots(workers, gpus=workers))
         with scheduling(request, Path(scratch) / "ray.log") as events:
-            while events.get():
+            for _ in events:
                 pass
         return np.array([np.loadtxt(Path(scratch) / str(job)) for job in range(len(seconds))])
 

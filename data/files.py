@@ -53,6 +53,13 @@ def read_json(path: Path) -> Any:
         return None
 
 
+def look_afresh(*folders: Path) -> None:
+    """Opening a folder makes NFS ask for it again. Otherwise another node's files may not show for a minute."""
+    for folder in folders:
+        with suppress(OSError):
+            os.close(os.open(folder, os.O_RDONLY))
+
+
 def share(source: Path, target: Path, staging: Path | None = None) -> None:
     """Give `source` a second name. Only a file system without hard links pays for a copy."""
     with replacing(target, staging, durable=False) as scratch:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .commands.demo import demo
     from .commands.export import export
     from .commands.init import init
+    from .commands.node import node
     from .commands.plan import plan
     from .commands.predict import predict
     from .commands.report import report
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from .commands.status import status
     from .commands.ui import ui
 
-__all__ = ["InputError", "audit", "demo", "export", "init", "plan", "predict", "report", "run", "status", "ui"]
+__all__ = ["InputError", "audit", "demo", "export", "init", "node", "plan", "predict", "report", "run", "status", "ui"]
 
 
 def __getattr__(name: str) -> Any:

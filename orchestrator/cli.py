@@ -63,10 +63,18 @@ def run(
     ] = None,
     gpus: Gpus = None,
     trials_per_gpu: TrialsPerGpu = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use the Ray cluster whose head is at HOST:PORT, or auto.")
+    ] = None,
+    wait: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for the cluster to offer what is asked.")
+    ] = 0,
     yes: Annotated[bool, typer.Option("--yes", help="Let a changed study set finished trials aside.")] = False,
 ) -> None:
     """Run whatever is missing or failed. This is also resume."""
-    outcome = orchestrator.run(study, only=only or (), gpus=gpus, trials_per_gpu=trials_per_gpu, yes=yes)
+    outcome = orchestrator.run(
+        study, only=only or (), gpus=gpus, trials_per_gpu=trials_per_gpu, ray=ray, wait=wait, yes=yes
+    )
     raise typer.Exit(FAILED if outcome.unfinished else 0)
 
 
@@ -134,6 +142,17 @@ def audit(
         path, out, group=group, path_column=path_column, label_column=label_column, skip_unreadable=skip_unreadable
     )
     raise typer.Exit(FAILED if found.leaks else 0)
+
+
+@app.command(epilog="Example: augsweep node 10.0.0.1:6379 --head")
+def node(
+    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="The head's HOST:PORT.")],
+    head: Annotated[bool, typer.Option("--head", help="Be the head.")] = False,
+    cpus: Annotated[int | None, typer.Option(min=0, help="How many cores to offer. Default: all.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=0, help="How many GPUs to offer. Default: all visible.")] = None,
+) -> None:
+    """Be a node of a Ray cluster for `run --ray`, until stopped. Needs RAY_AUTH_TOKEN."""
+    orchestrator.node(address, head=head, cpus=cpus, gpus=gpus)
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ from typing import Literal
 from ..data.files import replacing, write_json
 from .trials import FAILURE, FAILURE_LOG
 
-# "memory" and "crash" may pass, so the same `run` tries them again. The others would only fail again.
-Kind = Literal["memory", "crash", "diverged", "error"]
-PASSING: tuple[Kind, ...] = ("memory", "crash")
+Kind = Literal["memory", "crash", "node", "diverged", "error"]
+# How often one `run` tries a trial whose fault may pass. The other kinds would only fail again.
+ATTEMPTS = {"memory": 3, "crash": 3, "node": 20}
 
 
 def record_failure(folder: Path, staging: Path, kind: Kind, cause: str, log: str) -> None:

@@ -1,14 +1,17 @@
 """Jobs: what a worker is given. A job is one trial, or twins that train together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..data.cache import PixelCache
 from ..data.strategies import STRATEGIES
 from ..training.lease import Lease
 from ..training.recipe import ModelSpec, Recipe
+from .local_cache import LocalCache
 from .planning import Plan
 from .resources import Slots
 from .study import Study
@@ -30,12 +33,19 @@ class Sweep:
     classes: list[str]
     dataset: dict[str, Any]
     external: str | None
+    local_cache: LocalCache | None  # on a cluster
+
+    def pixel_cache(self, model: str) -> PixelCache:
+        shared = PixelCache(self.study.cache, self.models[model].image_size)
+        return self.local_cache.copy_of(shared) if self.local_cache else shared
 
 
 def make_sweep(plan: Plan, lease: Lease, slots: Slots) -> Sweep:
     matrix, seed = plan.matrix, plan.settings.matrix.seed
+    sizes = {spec.image_size for spec in matrix.models.values()}
+    local = LocalCache.of(plan.study, sizes, plan.settings.resources.local_folder) if slots.nodes else None
     about_data = (plan.deal_files, seed, plan.by_unit, matrix.classes, matrix.dataset, matrix.external)
-    return Sweep(plan.study, lease, slots, plan.recipe, matrix.models, *about_data)
+    return Sweep(plan.study, lease, slots, plan.recipe, matrix.models, *about_data, local)
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,12 @@ class Job:
     def epoch_flops(self, spec: ModelSpec) -> float:
         """A backward pass costs twice a forward one."""
         return spec.forward_flops * (3 * self.train_samples + self.validation_samples)
+
+
+def width(jobs: list[Job], models: dict[str, ModelSpec]) -> float:
+    """How many slots the jobs can keep busy while the longest of them runs."""
+    work = [job.epoch_flops(models[job.model]) for job in jobs]
+    return sum(work) / max(work) if any(work) else math.inf
 
 
 def make_jobs(trials: Iterable[Trial], part_sizes: dict[Trial, tuple[int, ...]]) -> list[Job]:

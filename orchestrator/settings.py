@@ -112,6 +112,7 @@ class Resources(Section):
     trials_per_gpu: int | None = _setting(None, "how many share a GPU; otherwise 2 if memory allows", 2, ge=1, le=64)
     cpu_workers: PositiveInt | None = _setting(None, "trials at once without a GPU; otherwise as many as fit", 4)
     threads_per_trial: PositiveInt = _setting(1, "on a CPU; another number changes results in their last digits", 4)
+    local_folder: str | None = _setting(None, "where a cluster's nodes copy the pixels; otherwise TMPDIR", "/scratch")
 
     def overridden(self, **options: int | None) -> "Resources":
         """With the command line's options."""

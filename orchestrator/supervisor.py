@@ -1,24 +1,25 @@
 """Seeing jobs through: scheduling them, following their folders, and trying again what a fault cut short."""
 
-import queue
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..data.errors import InputError
 from ..training.lease import Lease
-from .failures import PASSING, Kind, record_failure
+from .cluster import Address, cluster_for
+from .failures import ATTEMPTS, Kind, record_failure
 from .jobs import Job, make_jobs, make_sweep
 from .planning import Plan
-from .resources import Slots
+from .resources import Node, Slots
 from .scheduler.messages import Event, Request
 from .scheduler.process import scheduling
 from .trials import PROGRESS, Record, Trial
 
 WORK = f"{__package__}.worker:run_job"
-ATTEMPTS = 3
 STOP_SECONDS = 10.0  # for workers to write their checkpoints
+CLUSTER_STOP_SECONDS = 60.0  # they all write to one disk
 HUNG_SECONDS = 900.0  # a worker reports every second that it spends on batches
 _POLL_SECONDS = 0.25
 _FAILURES_BEFORE_GIVING_UP = 6
@@ -33,22 +34,24 @@ class Supervisor:
     say: Callable[[str], None]
     tick: Callable[[int], None]  # hears how many slots there are
     signals: list[int] = field(default_factory=list)  # the first asks for a stop, a second for no more waiting
+    address: Address | None = None  # of a cluster
     gave_up: str | None = None
     deaths: int = 0  # of workers, since the number of slots last changed
-    _attempts: Counter[Trial] = field(default_factory=Counter)
+    _attempts: Counter[tuple[Trial, str]] = field(default_factory=Counter)  # by kind of failure
+    _nodes: dict[str, Node] = field(default_factory=dict)
     _failed_in_a_row: list[tuple[str, str]] = field(default_factory=list)  # model, cause
 
     def see_through(self, trials: list[Trial]) -> None:
         """Each round is a new Ray and a new lease, so nothing of the last round can write beside its retry."""
         models, fruitless_rounds = self.plan.matrix.models, 0
-        while trials and not self.signals and not self.gave_up:
+        while trials and not self.signals and not self.gave_up and self.has_ray():
             jobs = sorted(make_jobs(trials, self.plan.part_sizes), key=lambda j: -j.epoch_flops(models[j.model]))
             attempt = _Round(self, jobs, Lease.grant(self.plan.study.leases))
             try:
                 attempt.follow()
             finally:
                 attempt.close()
-            fruitless_rounds = 0 if attempt.begun else fruitless_rounds + 1
+            fruitless_rounds = 0 if attempt.begun or attempt.is_renewed else fruitless_rounds + 1
             if fruitless_rounds == 2:
                 self.gave_up = f"Ray could not start any job ({attempt.abort}). See {self.plan.study.ray_log}."
             trials = [trial for trial in trials if self._deserves_retry(trial, attempt)]
@@ -56,6 +59,28 @@ class Supervisor:
                 self.slots, self.deaths = fewer, 0
                 self._attempts.clear()
                 self.say(f"Memory seems to have run out: going on with {fewer.count} at once.")
+
+    def has_ray(self) -> bool:
+        """Waits for a cluster whose head has gone."""
+        if not self.address or not (silence := self.address.silence()):
+            return True
+        self.say(f"{silence} Waiting for it to come back.")
+        if self.address.silence(HUNG_SECONDS, lambda: self.signals):
+            self.gave_up = f"{silence} Run again when the cluster is back."
+            return False
+        return True
+
+    def request(self, work: str, jobs: Sequence[Any], lease: Lease) -> Request:
+        slots, cluster = self.slots.for_jobs(len(jobs)), self.address and cluster_for(self.plan, self.address, lease)
+        return Request(work, make_sweep(self.plan, lease, slots), jobs, slots, cluster)
+
+    def note_nodes(self, nodes: Sequence[Node]) -> None:
+        before = self._nodes or {node.id: node for node in self.slots.nodes}
+        self._nodes, self.slots = {node.id: node for node in self.slots.wanted(nodes)}, self.slots.on(nodes)
+        for node in (node for key, node in before.items() if key not in self._nodes):
+            self.say(f"The node {node.name} has left.")
+        for node in (node for key, node in self._nodes.items() if key not in before):
+            self.say(f"The node {node.name} " + (f"{node.problem} It is left out." if node.problem else "has joined."))
 
     def refresh(self, trial: Trial, live_lease: str | None) -> Record:
         before, after = self.records[trial], self.plan.matrix.record(self.plan.study, trial, live_lease)
@@ -67,7 +92,7 @@ class Supervisor:
     def note_end(self, job: Job) -> None:
         """Give up when one fault has hit every model, job after job: the rest would only fail too."""
         failure = next((found for trial in job.trials if (found := self.records[trial].failure)), None)
-        if failure is None or failure["kind"] in ("diverged", "memory"):
+        if failure is None or failure["kind"] in ("diverged", "memory", "node"):
             self._failed_in_a_row.clear()
             return
         self._failed_in_a_row.append((job.model, failure["cause"][:40]))
@@ -79,9 +104,9 @@ class Supervisor:
     def _deserves_retry(self, trial: Trial, last: "_Round") -> bool:
         record = self.records[trial]
         if record.failure and trial in last.begun:
-            self._attempts[trial] += 1
-            can_shrink = record.failure["kind"] == "memory" and self.slots.fewer() != self.slots
-            return can_shrink or (record.failure["kind"] in PASSING and self._attempts[trial] < ATTEMPTS)
+            self._attempts[trial, (kind := record.failure["kind"])] += 1
+            can_shrink = kind == "memory" and self.slots.fewer() != self.slots
+            return can_shrink or self._attempts[trial, kind] < ATTEMPTS.get(kind, 1)
         return record.state != "finished"
 
 
@@ -94,21 +119,19 @@ class _Round:
         self.abort = "it ended without a word"
         self.last_event_at = time.monotonic()
         self.deadline: float | None = None
+        self.left_out: set[str] | None = None  # the nodes that were unfit when it began
+        self.is_renewed = False  # it ends early because of a node
 
     def follow(self) -> None:
-        plan, slots, signals = self.plan, self.supervisor.slots, self.supervisor.signals
-        used = slots.for_jobs(len(self.jobs))
-        sweep = make_sweep(plan, self.lease, used)
+        slots, signals = self.supervisor.slots, self.supervisor.signals
         unended, next_poll = len(self.jobs), 0.0
-        with scheduling(Request(WORK, sweep, self.jobs, used), plan.study.ray_log) as events:
-            while unended:
-                try:
-                    if (event := events.get(timeout=_POLL_SECONDS)) is None:
-                        break
+        with scheduling(self.supervisor.request(WORK, self.jobs, self.lease), self.plan.study.ray_log) as events:
+            for event in events:
+                if event:
                     unended -= event.kind in ("ended", "died")
                     self._handle(event)
-                except queue.Empty:
-                    pass
+                if not unended:
+                    return
                 if time.monotonic() >= next_poll:
                     next_poll = time.monotonic() + _POLL_SECONDS
                     self._poll()
@@ -116,8 +139,9 @@ class _Round:
                     self._wind_down()
                 if self.deadline and (not self._is_training() or time.monotonic() > self.deadline or len(signals) > 1):
                     return
+        kind = "memory" if self.short_of_memory else "node" if self.supervisor.address else "crash"
         for index in list(self.heard):  # Ray itself went down under them
-            self._fail(index, "memory" if self.short_of_memory else "crash", "Ray stopped while it ran.", self.abort)
+            self._fail(index, kind, "Ray stopped while it ran.", self.abort)
 
     def close(self) -> None:
         self.lease.revoke()
@@ -130,12 +154,18 @@ class _Round:
         if event.kind == "aborted":
             self.abort = event.error.strip().split("\n")[0][:300]
             return
+        if event.kind == "nodes":
+            self._handle_nodes(event.nodes)
+            return
         job = self.jobs[event.job]
         self.begun.update(job.trials)
         if event.kind == "started":
             self.heard[event.job] = (0, time.monotonic())
             return
-        if event.kind == "died":
+        if event.node_lost:
+            self._fail(event.job, "node", "Its node was lost.", event.error)
+            self._renew()
+        elif event.kind == "died" and not self.is_renewed:
             # The kernel's own killer gives no reason, so take a second death for it.
             self.supervisor.deaths += 1
             self.short_of_memory |= self.supervisor.deaths > 1
@@ -152,6 +182,19 @@ class _Round:
         if not self.deadline:
             self.supervisor.note_end(job)
 
+    def _handle_nodes(self, nodes: Sequence[Node]) -> None:
+        self.supervisor.note_nodes(nodes)
+        unfit = {node.id for node in self.supervisor.slots.wanted(nodes) if node.problem}
+        if self.left_out is None:
+            self.left_out = unfit
+        elif unfit - self.left_out:
+            self._renew()
+
+    def _renew(self) -> None:
+        """Only a new round fences off a lost node's workers, starts their jobs first, or avoids an unfit node."""
+        self.is_renewed = True
+        self._wind_down()
+
     def _poll(self) -> None:
         for index, (sign, heard_at) in list(self.heard.items()):
             records = [self.supervisor.refresh(trial, self.lease.folder.name) for trial in self.jobs[index].trials]
@@ -161,7 +204,8 @@ class _Round:
                 self._fail(index, "crash", f"It hung: no sign of life for {HUNG_SECONDS:.0f} s.", "")
                 del self.heard[index]
                 self._wind_down()  # only ending the round frees its slot
-        if not self.heard and time.monotonic() - self.last_event_at > HUNG_SECONDS:
+        is_queueing = self.left_out is not None  # a cluster may be busy or shrunk for any length of time
+        if not self.heard and not is_queueing and time.monotonic() - self.last_event_at > HUNG_SECONDS:
             self.abort = "it hung"
             self._wind_down()
         if not self.plan.study.settings_file.exists():
@@ -181,7 +225,7 @@ class _Round:
     def _wind_down(self) -> None:
         if self.deadline is None:
             self.lease.request_stop()
-            self.deadline = time.monotonic() + STOP_SECONDS
+            self.deadline = time.monotonic() + (CLUSTER_STOP_SECONDS if self.supervisor.address else STOP_SECONDS)
 
 
 def _last_written(record: Record) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from ..data.files import read_json
+from ..data.files import look_afresh, read_json
 from ..data.strategies import STRATEGIES
 
 State = Literal["pending", "running", "interrupted", "failed", "finished"]
@@ -65,6 +65,7 @@ class Record:
 
 def read_record(folder: Path, max_epochs: int | None, live_lease: str | None = None) -> Record:
     """With `max_epochs`, a trial that stopped at a lower cap is not finished."""
+    look_afresh(folder.parent, folder)
     result = read_json(folder / RESULT)
     if result and _is_whole(folder, result):
         if result["stopped_early"] or result["epochs_done"] >= (max_epochs or 0):

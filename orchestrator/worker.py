@@ -61,7 +61,7 @@ def run_job(sweep: Sweep, job: Job) -> None:
 def score_external(sweep: Sweep, trial: Trial) -> None:
     slots, spec, folder = sweep.slots, sweep.models[trial.model], sweep.study.trials / trial.folder_name
     device = use_device(slots.uses_cuda, sweep.recipe, slots.threads, slots.trials_per_gpu)
-    cache = PixelCache(sweep.study.cache, spec.image_size)
+    cache = sweep.pixel_cache(trial.model)
     external, rows = _load_dataset(sweep.study.external_file, cache)
     model, zeros = device.place(load_model(spec, len(sweep.classes), folder / WEIGHTS)), np.zeros_like(rows)
     logits = score(model, Feed(cache.pixels(), spec, device), np.column_stack([rows, zeros, zeros]))
@@ -80,7 +80,7 @@ class _Started:
 def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
     slots, spec = sweep.slots, sweep.models[job.model]
     device = use_device(slots.uses_cuda, sweep.recipe, slots.threads, slots.trials_per_gpu)
-    cache = PixelCache(sweep.study.cache, spec.image_size)
+    cache = sweep.pixel_cache(job.model)
     dataset, rows = _load_dataset(sweep.study.images_file, cache)
     hardware = _hardware(device, sweep)
     started = {trial.id: _start(sweep, trial, dataset, hardware) for trial in job.trials}

@@ -1,5 +1,8 @@
 """Building small data sets and studies, and looking at what a study holds."""
 
+import ipaddress
+import re
+import shutil
 import subprocess
 import sys
 import time
@@ -53,6 +56,18 @@ def write_study(root, images, **changes):
 
 def cli(*arguments, **options):
     return subprocess.run([AUGSWEEP, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def watching(log):
+    """What to put before a command to have its socket calls logged; nothing where there is no strace."""
+    watch = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-s0", "-o", log]
+    return watch if shutil.which("strace") else []
+
+
+def contacts(log):
+    """The (call, address) pairs in such a log."""
+    calls = re.findall(r'(\w+)\(.*port=htons\(\d+\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"', log.read_text())
+    return {(call, ipaddress.ip_address(text.removeprefix("::ffff:"))) for call, text in calls}
 
 
 def scores(study):

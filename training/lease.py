@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from ..data.files import look_afresh
+
 
 @dataclass(frozen=True)
 class Lease:
@@ -44,6 +46,7 @@ class Lease:
         (self.folder / "go").unlink(missing_ok=True)
 
     def stop_requested(self) -> bool:
+        look_afresh(self.folder)
         return not (self.folder / "go").exists()
 
     def remove(self, file: Path) -> None:

@@ -1,18 +1,19 @@
 """`augsweep plan`."""
 
+import math
 import shutil
 from dataclasses import dataclass
 
 import pandas as pd
 
-from ...data.errors import counted
+from ...data.errors import InputError, counted
 from ...data.leaks import leak_of, prove
 from ...data.strategies import STRATEGIES, furthest_leak
 from ..estimates import disk_bytes, planned_seconds
-from ..jobs import make_jobs
+from ..jobs import make_jobs, width
 from ..matrix import Matrix
 from ..planning import Plan, make_plan
-from ..resources import choose_slots
+from ..resources import Slots, choose_slots
 from ..shelving import describe_change, displaced, returning
 from ..study import Study, StudyPath
 from ..terminal import Terminal, duration, plain, size, table
@@ -57,12 +58,18 @@ def plan(
     seconds = disk = (0.0, 0.0)
     if jobs:
         asked = made.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)
-        slots = choose_slots(asked, matrix.models.values(), made.recipe.batch_size)
-        with terminal.status("Timing the models"):
-            seconds, disk = planned_seconds(made, jobs, records, slots), disk_bytes(made, jobs, slots)
-        least, most = map(duration, seconds)
-        span = f"about {most}" if least == most else f"{least} if all stop early, up to {most} if none does"
-        terminal.say(f"Time on {slots}: {span}.")
+        try:
+            slots = choose_slots(asked, matrix.models.values(), made.recipe.batch_size, width(jobs, matrix.models))
+        except InputError as error:  # as on a cluster's login node
+            slots, seconds = Slots(asked.gpus or 1), (math.nan, math.nan)
+            warnings.append(f"{error} So the time is not estimated, and `run` would not start on this machine.")
+        else:
+            with terminal.status("Timing the models"):
+                seconds = planned_seconds(made, jobs, records, slots)
+            least, most = map(duration, seconds)
+            span = f"about {most}" if least == most else f"{least} if all stop early, up to {most} if none does"
+            terminal.say(f"Time on {slots}: {span}.")
+        disk = disk_bytes(made, jobs, slots)
         free, cached = shutil.disk_usage(opened.root).free, sum(f.stat().st_size for f in opened.cache.glob("*.u8"))
         terminal.say(
             f"Disk: {size(disk[0])} to {size(disk[1])} more, of {size(free)} free. The cache has {size(cached)}."

@@ -10,17 +10,18 @@ import pandas as pd
 from ...data.errors import InputError, counted
 from ...data.files import remove_leftovers
 from ...training.lease import Lease
+from ..cluster import Address, survey
 from ..displays import show_answer, show_failures, show_results
 from ..estimates import Countdown, disk_bytes
 from ..external_scoring import score_all, unscored
 from ..interrupts import on_interrupt, pass_on
-from ..jobs import make_jobs
+from ..jobs import make_jobs, width
 from ..live import Progress
 from ..matrix import Matrix, Only, select
 from ..planning import Plan, make_plan
 from ..renaming import rename_in_tables
 from ..reporting import discard_stale_report, refresh_report
-from ..resources import Slots, choose_slots
+from ..resources import Slots, choose_slots, cluster_slots
 from ..results import write_results
 from ..settings import Resources
 from ..shelving import describe_change, displaced, shelve
@@ -48,15 +49,19 @@ def run(
     only: Only = (),
     gpus: int | None = None,
     trials_per_gpu: int | None = None,
+    ray: str | None = None,
+    wait: float = 0.0,
     yes: bool = False,
     quiet: bool = False,
 ) -> Outcome:
     """Run the trials that are missing, interrupted or failed, and write results.csv and the report.
 
     `only` is like `{"strategy": ["C", "E"], "fold": 3}` or `["fold=3"]`. `yes` allows finished trials to be set
-    aside. Bad input raises InputError; Ctrl-C raises KeyboardInterrupt once the checkpoints are written.
+    aside. `ray` is the address of a cluster's head, which has `wait` seconds to offer what is asked for.
+    Bad input raises InputError; Ctrl-C raises KeyboardInterrupt once the checkpoints are written.
     """
     terminal, opened, began = Terminal(quiet=quiet), Study.open(study), time.monotonic()
+    address = None if ray is None else Address.parse(ray)
     with opened.exclusively():
         plan = make_plan(opened, terminal.track)
         matrix, location = plan.matrix, Location.of(opened, plan.settings.tracking)
@@ -69,13 +74,13 @@ def run(
         records = _adopt(plan, terminal, yes)
         queued = [trial for trial in wanted if records[trial].state != "finished"]
         has_work = queued or unscored(plan, records)
-        slots = _slots_for(plan, queued, asked) if has_work else None
+        slots = _slots_for(plan, queued, asked, address, wait) if has_work else None
         tracker = Tracker(location, matrix, records, terminal.warn) if slots else None
         signals: list[int] = []
         wait_seconds = _TRACKING_SECONDS_WHEN_STOPPING
         try:
             if slots and tracker:
-                unfinished = _work(plan, queued, slots, records, tracker, terminal, signals)
+                unfinished = _work(plan, queued, slots, address, records, tracker, terminal, signals)
             else:
                 unfinished = {}
                 terminal.say("Nothing to run: these trials have finished.")
@@ -130,9 +135,14 @@ def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
     return records
 
 
-def _slots_for(plan: Plan, queued: list[Trial], asked: Resources) -> Slots:
-    slots = choose_slots(asked, plan.matrix.models.values(), plan.recipe.batch_size)
-    needed, _ = disk_bytes(plan, make_jobs(queued, plan.part_sizes), slots)
+def _slots_for(plan: Plan, queued: list[Trial], asked: Resources, address: Address | None, wait: float) -> Slots:
+    jobs, models = make_jobs(queued, plan.part_sizes), plan.matrix.models
+    work = (models.values(), plan.recipe.batch_size, width(jobs, models))
+    if address:
+        slots = survey(plan, address, asked, lambda nodes: cluster_slots(asked, nodes, *work), wait)
+    else:
+        slots = choose_slots(asked, *work)
+    needed, _ = disk_bytes(plan, jobs, slots)
     if needed > (free := shutil.disk_usage(plan.study.root).free):
         raise InputError(
             f"These trials need at least {size(needed)} of disk, but {plan.study.root} has {size(free)} free."
@@ -144,6 +154,7 @@ def _work(
     plan: Plan,
     queued: list[Trial],
     slots: Slots,
+    address: Address | None,
     records: dict[Trial, Record],
     tracker: Tracker,
     terminal: Terminal,
@@ -159,8 +170,8 @@ def _work(
                 tracker.update(trial, after)
                 progress.changed(trial, before, after)
 
-            supervisor = Supervisor(plan, slots, records, changed, terminal.say, progress.tick, signals)
+            supervisor = Supervisor(plan, slots, records, changed, terminal.say, progress.tick, signals, address)
             supervisor.see_through(queued)
         left = [trial for trial in queued if records[trial].state != "finished"]
         reasons = {trial: (records[trial].failure or {}).get("cause", supervisor.gave_up or "") for trial in left}
-        return reasons if signals else reasons | score_all(plan, records, supervisor.slots, terminal, signals)
+        return reasons if signals else reasons | score_all(supervisor, terminal)

@@ -2,22 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from ..resources import Slots
+from ..resources import Node, Slots
+from .probe import Needs
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    needs: Needs
 
 
 @dataclass(frozen=True)
 class Request:
+    """With no `jobs`, it only reports the cluster's nodes, and shows an autoscaler the demand for `slots`."""
+
     work: str  # "module:function", which workers call with (shared, job)
     shared: Any
     jobs: Sequence[Any]  # started in this order
     slots: Slots
+    cluster: Cluster | None = None  # else a private Ray
 
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["started", "ended", "died", "aborted"]  # "aborted" is about the whole request
+    kind: Literal["started", "ended", "died", "aborted", "nodes"]  # the last two are about no job
     job: int = -1
     error: str = ""
     out_of_memory: bool = False
+    node_lost: bool = False
+    nodes: tuple[Node, ...] = ()  # all that could be given a job, whenever they change
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields | {"nodes": tuple(Node(**node) for node in fields["nodes"])})

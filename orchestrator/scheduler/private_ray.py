@@ -1,4 +1,4 @@
-"""A Ray of our own that talks to nothing but loopback.
+"""Starting Ray so that it talks to nothing but loopback, or the nodes of the user's own cluster.
 
 By default Ray listens on the LAN, and asks cloud metadata addresses where it runs even with usage statistics off.
 """
@@ -7,36 +7,55 @@ import os
 import secrets
 from pathlib import Path
 
-_OBJECT_STORE_BYTES = 100 << 20  # it would take 30 % of memory, and jobs put nothing in it
+OBJECT_STORE_BYTES = 100 << 20  # it would take 30 % of memory, and jobs put nothing in it
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, this makes a node's own address loopback
+_DISCREET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it ships the working folder
+    "TUNE_DISABLE_AUTO_INIT": "1",
+}
 
 
 def private_environment() -> dict[str, str]:
     """Must be in place before Ray is imported."""
-    return {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this makes the node's address loopback
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it ships the working folder
-        "TUNE_DISABLE_AUTO_INIT": "1",
-        "RAY_AUTH_MODE": "token",  # or any user of this machine could run code as us
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-    }
+    own = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_AUTH", "RAY_ADDRESS"))}
+    # Without a token, any user of this machine could run code as us.
+    return own | _DISCREET | LOOPBACK | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
-def start_private_ray(cpus: int, gpus: int, scratch: Path) -> None:
-    if os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") != "0" or "RAY_AUTH_TOKEN" not in os.environ:
-        raise RuntimeError("Ray must not start without private_environment().")
+def cluster_environment() -> dict[str, str]:
+    """The same for a cluster, whose token is the user's."""
+    return ({"RAY_AUTH_MODE": "token"} if has_token() else {}) | dict(os.environ) | _DISCREET
+
+
+def has_token() -> bool:
+    """In one of the places where Ray looks."""
+    return any(map(os.environ.get, ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"))) or (
+        Path("~/.ray/auth_token").expanduser().is_file()
+    )
+
+
+def disable_api_server() -> None:
+    """It is what sends the metadata requests, and no option turns it off."""
     import ray
     from ray._private.node import Node
 
-    # The API server is what sends the metadata requests, and no option turns it off.
     if not hasattr(Node, "start_api_server"):
         raise RuntimeError(f"Ray {ray.__version__} can't be kept private. Install the version that augsweep asks for.")
     Node.start_api_server = lambda *_, **__: None
+
+
+def start_private_ray(cpus: int, gpus: int, scratch: Path) -> None:
+    if not LOOPBACK.items() <= os.environ.items() or "RAY_AUTH_TOKEN" not in os.environ:
+        raise RuntimeError("Ray must not start without private_environment().")
+    import ray
+
+    disable_api_server()
     ray.init(
         address="local",  # or it joins any cluster that it finds
         include_dashboard=False,
         num_cpus=cpus,
         num_gpus=gpus,
-        object_store_memory=_OBJECT_STORE_BYTES,
+        object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=str(scratch),
     )

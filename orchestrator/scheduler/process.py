@@ -1,29 +1,20 @@
-"""Ray lives in a process of its own.
-
-That keeps its environment, signal handlers and chatter out of the user's program, keeps Ctrl-C from reaching
-workers before they have saved, and lets either side clean up when the other is killed.
-"""
+"""The driver's side of the scheduler's process."""
 
 import json
 import os
 import pickle
 import queue
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 from ...training.allocator import KEEP_MEMORY
 from .messages import Event, Request
-from .private_ray import private_environment
+from .private_ray import cluster_environment, private_environment
+from .session import spawned
 
+_POLL_SECONDS = 0.25
 _ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_COLOR_PREFIX": "0",
@@ -35,60 +26,38 @@ _ENVIRONMENT = {
 
 
 @contextmanager
-def scheduling(request: Request, log: Path) -> Iterator["queue.SimpleQueue[Event | None]"]:
-    """Run the request's jobs, yielding their events and then None. Leaving the block kills all that is left."""
+def scheduling(request: Request, log: Path) -> Iterator[Iterator[Event | None]]:
+    """Run the request's jobs, yielding their events, and None after each quiet moment. Leaving the block ends them."""
     log.parent.mkdir(exist_ok=True)
-    scratch = tempfile.mkdtemp(prefix="augsweep-", dir="/tmp")  # not TMPDIR: socket paths hold only 107 bytes
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_AUTH", "RAY_ADDRESS"))}
-    environment = KEEP_MEMORY | environment | _ENVIRONMENT | private_environment()
+    environment = KEEP_MEMORY | (cluster_environment() if request.cluster else private_environment()) | _ENVIRONMENT
     reading, writing = os.pipe()
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.tuner", str(writing), scratch],
-            stdin=subprocess.PIPE,  # stays open: its end tells the scheduler that the driver is gone
-            stdout=output,
-            stderr=output,
-            pass_fds=[writing],
-            env=environment,
-            cwd=scratch,  # Ray puts it on the workers' import path, where a user's torch.py would shadow torch
-            start_new_session=True,
-        )
-    os.close(writing)
-    events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def converse() -> None:
         assert process.stdin
         with suppress(OSError, ValueError):
             pickle.dump(request, process.stdin)
             process.stdin.flush()
-        with os.fdopen(reading) as lines:
-            for line in lines:
-                events.put(Event(**json.loads(line)))
-        events.put(None)
+        with os.fdopen(reading) as pipe:
+            for line in pipe:
+                lines.put(line)
+        lines.put("")
 
-    threading.Thread(target=converse, daemon=True).start()
-    try:
-        yield events
-    finally:
-        end_session(process.pid, scratch)
-        process.wait()
-        with suppress(OSError):
-            process.communicate()
+    def events() -> Iterator[Event | None]:
+        while True:
+            try:
+                line = lines.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                yield None
+                continue
+            if not line.endswith("\n"):
+                return
+            yield Event.from_json(json.loads(line))
 
-
-def end_session(leader: int, scratch: str) -> None:
-    """Kill the processes of the scheduler's session, but for the caller. Ray's own shutdown leaves agents behind."""
-    killed = {os.getpid()}
-    while members := {pid for pid in psutil.pids() if _is_in(pid, leader)} - killed:  # one may just have forked
-        for pid in members:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        killed |= members
-    shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _is_in(pid: int, session: int) -> bool:
-    try:
-        return os.getsid(pid) == session
-    except OSError:
-        return False
+    with (
+        log.open("ab") as output,
+        spawned("tuner", [str(writing)], stdout=output, stderr=output, pass_fds=[writing], env=environment) as process,
+    ):
+        os.close(writing)
+        threading.Thread(target=converse, daemon=True).start()
+        yield events()

@@ -7,17 +7,23 @@ import pkgutil
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
-from ray.exceptions import OutOfMemoryError
+from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError
 from ray.tune.experiment import Trial
+from ray.util import placement_group
 
+from ...training.allocator import KEEP_MEMORY
+from . import probe
+from .census import Census
 from .messages import Event, Request
 from .private_ray import start_private_ray
-from .process import end_session
+from .session import as_spawned
 
 
 class JobRunner(tune.Trainable):
@@ -26,6 +32,9 @@ class JobRunner(tune.Trainable):
     def setup(self, config: dict[str, Any], request: Request | None = None) -> None:
         assert request
         self._request = request
+        # A node that has just joined may be given a job before the census has turned it down.
+        if request.cluster and (problem := probe.problem(request.cluster.needs)):
+            raise RuntimeError(f"This node {problem}")
 
     def step(self) -> dict[str, Any]:
         # Imported here, not in `setup`: when a job ends, Tune drops a worker that is still starting and starts
@@ -38,8 +47,8 @@ class JobRunner(tune.Trainable):
 
 
 class Announcer(tune.Callback):
-    def __init__(self, announce: Callable[[Event], None]) -> None:
-        self._announce = announce
+    def __init__(self, announce: Callable[[Event], None], census: Census | None) -> None:
+        self._announce, self._census = announce, census
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._announce(Event("started", trial.config["job"]))
@@ -49,62 +58,82 @@ class Announcer(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         error = trial.get_error()
-        self._announce(Event("died", trial.config["job"], str(error), _is_out_of_memory(error)))
+        if self._census:
+            self._census.take()  # first, so that a job isn't blamed for an unfit node
+        node_lost = self._census is not None and _is_node_loss(error)
+        self._announce(Event("died", trial.config["job"], str(error), _is_out_of_memory(error), node_lost))
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks
 
 
 def schedule(request: Request, scratch: Path, announce: Callable[[Event], None]) -> None:
-    slots = request.slots
-    at_once = min(slots.count, len(request.jobs))
-    start_private_ray(at_once * slots.threads, slots.gpus, scratch)
+    slots, census, placement = request.slots, None, {}
+    at_once = len(request.jobs) if slots.grows else min(slots.count, len(request.jobs))
     # One share for all jobs: unequal ones would end the reuse of workers. Ray counts in ten-thousandths.
-    share = {"cpu": slots.threads, "gpu": 10_000 // slots.trials_per_gpu / 10_000 if slots.gpus else 0}
+    share = {"CPU": slots.threads, "GPU": 10_000 // slots.trials_per_gpu / 10_000 if slots.gpus else 0}
+    if cluster := request.cluster:
+        ray.init(cluster.address, runtime_env={"env_vars": KEEP_MEMORY})
+        census = Census(cluster.needs, slots.uses_cuda, announce)
+        if not request.jobs:
+            for _ in range(slots.count):
+                placement_group([share])
+            census.follow()
+        if unfit := [node.id for node in census.take() if node.problem]:
+            placement = {"bundle_label_selector": [{"ray.io/node-id": f"!in({','.join(unfit)})"}]}
+        threading.Thread(target=census.follow, daemon=True).start()
+        share["memory"] = int(slots.job_bytes)
+    else:
+        start_private_ray(at_once * slots.threads, slots.gpus, scratch)
     tune.Tuner(
-        tune.with_resources(tune.with_parameters(JobRunner, request=request), share),
+        tune.with_resources(
+            tune.with_parameters(JobRunner, request=request), tune.PlacementGroupFactory([share], **placement)
+        ),
         param_space={"job": tune.grid_search(range(len(request.jobs)))},
         tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=at_once),
         run_config=tune.RunConfig(
             name="sweep",
             storage_path=str(scratch / "tune"),
             verbose=0,
-            callbacks=[Announcer(announce)],
+            callbacks=[Announcer(announce, census)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
 
 
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
 def _is_out_of_memory(error: BaseException | None) -> bool:
-    return error is not None and (
-        isinstance(error, OutOfMemoryError) or _is_out_of_memory(error.__cause__ or error.__context__)
+    return any(isinstance(cause, OutOfMemoryError) for cause in _causes(error))
+
+
+def _is_node_loss(error: BaseException | None) -> bool:
+    return any(
+        isinstance(cause, ActorUnavailableError) or (isinstance(cause, ActorDiedError) and "its node" in str(cause))
+        for cause in _causes(error)
     )
 
 
-def main(event_descriptor: int, scratch: str) -> None:
+def main(event_descriptor: int) -> None:
     os.set_inheritable(event_descriptor, False)
+    lock = threading.Lock()
 
     def announce(event: Event) -> None:
-        os.write(event_descriptor, json.dumps(vars(event)).encode() + b"\n")
+        with lock:
+            print(json.dumps(asdict(event)), file=events, flush=True)
 
-    def leave() -> None:
-        end_session(os.getpid(), scratch)
-        os._exit(0)
-
-    def follow_driver() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        leave()
-
-    try:
-        request = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=follow_driver, daemon=True).start()
-        schedule(request, Path(scratch), announce)
-    except Exception as error:
-        traceback.print_exc()
-        announce(Event("aborted", error=str(error.__cause__ or error), out_of_memory=_is_out_of_memory(error)))
-    finally:
-        leave()
+    request = pickle.load(sys.stdin.buffer)
+    with os.fdopen(event_descriptor, "w") as events, as_spawned() as scratch:
+        try:
+            schedule(request, scratch, announce)
+        except Exception as error:
+            traceback.print_exc()
+            announce(Event("aborted", error=str(error.__cause__ or error), out_of_memory=_is_out_of_memory(error)))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
+    main(int(sys.argv[1]))

@@ -1,6 +1,5 @@
 """What one whole run leaves behind."""
 
-import ipaddress
 import re
 
 import numpy as np
@@ -15,7 +14,7 @@ from augsweep.training.feed import Feed
 from augsweep.training.models import build_model, describe
 from augsweep.training.recipe import Recipe
 from augsweep.training.scoring import score
-from helpers import scores
+from helpers import contacts, scores
 
 
 def tables(study, name):
@@ -73,10 +72,8 @@ def test_piped_output_is_plain_and_ray_is_in_its_log(reference):
 def test_nothing_beyond_loopback_is_listened_on_or_contacted(reference):
     if not (log := reference.parent / "network.log").exists():
         pytest.skip("needs strace")
-    calls = re.findall(r'(\w+)\(.*port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"', log.read_text())
-    assert {"bind", "connect"} <= {call for call, _, _ in calls}
-    addresses = {(call, port, ipaddress.ip_address(text.removeprefix("::ffff:"))) for call, port, text in calls}
-    assert [entry for entry in addresses if not entry[2].is_loopback] == []
+    assert {"bind", "connect"} <= {call for call, _ in contacts(log)}
+    assert [entry for entry in contacts(log) if not entry[1].is_loopback] == []
 
 
 def test_the_study_holds_no_path_into_itself(reference):

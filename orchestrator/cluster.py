@@ -1,0 +1,98 @@
+"""Reaching an existing Ray cluster, and checking it before any trial."""
+
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+from ..data.cache import PixelCache
+from ..data.errors import InputError
+from ..training.lease import Lease
+from .planning import Plan
+from .resources import Node, Slots
+from .scheduler.messages import Cluster, Request
+from .scheduler.probe import Needs, build
+from .scheduler.process import scheduling
+from .settings import Resources
+
+_USUAL_PORT = 6379
+_SURVEY_SECONDS = 240.0  # for Ray to connect and every node to answer
+
+
+@dataclass(frozen=True)
+class Address:
+    """Of a cluster's head. The host `auto` is the cluster that this machine is in."""
+
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        if "://" in typed or typed.strip() == "local":  # for Ray, `local` would start one with its own defaults
+            raise InputError(
+                f"{typed} is not the address of a cluster's head. Give HOST:PORT, as `ray start` prints it, "
+                "and run augsweep on one of the cluster's nodes."
+            )
+        try:
+            parts = urlsplit(f"//{typed.strip()}")
+            if parts.hostname and not parts.path:
+                return cls(parts.hostname, parts.port or _USUAL_PORT)
+        except ValueError:
+            pass
+        raise InputError(f"{typed!r} is not an address. Write HOST:PORT, like 10.0.0.1:{_USUAL_PORT}.")
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if host == "auto" else f"{host}:{self.port}"
+
+    def silence(self, seconds: float = 0.0, gives_up: Callable[[], object] = bool) -> str:
+        """Why the head doesn't answer within `seconds`; nothing once it does."""
+        deadline = time.monotonic() + seconds
+        while self.host != "auto":
+            try:
+                socket.create_connection((self.host, self.port), timeout=3).close()
+                break
+            except OSError as error:
+                if gives_up() or time.monotonic() >= deadline:
+                    return f"No Ray head answers at {self} ({error.strerror or error})."
+                time.sleep(1)
+        return ""
+
+
+def cluster_for(plan: Plan, address: Address, lease: Lease) -> Cluster:
+    sizes = {spec.image_size for spec in plan.matrix.models.values()}
+    cache_bytes = sum(len(cache := PixelCache(plan.study.cache, size)) * cache.row_bytes for size in sizes)
+    local_folder = plan.settings.resources.local_folder
+    return Cluster(str(address), Needs(str(plan.study.root), str(lease.folder), build(), local_folder, cache_bytes))
+
+
+def survey(
+    plan: Plan, address: Address, asked: Resources, choose: Callable[[Sequence[Node]], Slots], wait_seconds: float
+) -> Slots:
+    """What `choose` makes of the cluster's nodes, as soon as it accepts them. Meanwhile an autoscaler sees the wish."""
+    deadline = time.monotonic() + wait_seconds
+    if silence := address.silence(wait_seconds):
+        raise InputError(f"{silence} Check the address, or add --wait SECONDS if it is still starting.")
+    gpus, lease, last_word = asked.gpus or 0, Lease.grant(plan.study.leases), time.monotonic() + _SURVEY_SECONDS
+    wish = Slots(gpus or asked.cpu_workers or 1, gpus, 1, 1 if gpus else asked.threads_per_trial, asked.gpus != 0)
+    refusal, abort = None, "it did not answer"
+    try:
+        with scheduling(Request("", None, [], wish, cluster_for(plan, address, lease)), plan.study.ray_log) as events:
+            for event in events:
+                if event and event.kind == "aborted":
+                    abort = event.error.strip().split("\n")[0][:300].rstrip(".")
+                elif event:
+                    try:
+                        return choose(event.nodes)
+                    except InputError as error:
+                        refusal = error
+                if time.monotonic() > (deadline if refusal else max(deadline, last_word)):
+                    break
+    finally:
+        lease.revoke()
+    raise refusal or InputError(
+        f"Could not join the Ray cluster at {address}: {abort}. Run augsweep on one of its nodes, with the same Ray "
+        f"and Python, and with its token in RAY_AUTH_TOKEN if it has one. See {plan.study.ray_log}."
+    )

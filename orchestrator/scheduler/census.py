@@ -1,0 +1,64 @@
+"""Keeping track of a cluster's nodes, and checking each that joins."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import ray
+from ray import cloudpickle
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ..resources import Node
+from . import probe
+from .messages import Event
+
+_ANSWER_SECONDS = 120.0  # importing torch from a busy shared disk is slow
+_POLL_SECONDS = 1.0
+
+
+class Census:
+    def __init__(self, needs: probe.Needs, checks_gpus: bool, announce: Callable[[Event], None]) -> None:
+        cloudpickle.register_pickle_by_value(probe)
+        self._needs, self._checks_gpus, self._announce = needs, checks_gpus, announce
+        self._inspect: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(probe.inspect)
+        self._nodes: dict[str, Node] | None = None
+        self._lock = threading.Lock()
+
+    def take(self) -> list[Node]:
+        """The nodes that could be given a job. Announces them if they have changed."""
+        with self._lock:
+            known, deadline = self._nodes or {}, time.monotonic() + _ANSWER_SECONDS
+            asked = [(entry, self._ask(entry)) for key, entry in _working_nodes().items() if key not in known]
+            checked = known | {entry["NodeID"]: _described(entry, answer, deadline) for entry, answer in asked}
+            # Looked up again, so that a node that died while it was asked is not blamed.
+            nodes = {key: checked[key] for key in _working_nodes() if key in checked}
+            if nodes != self._nodes:
+                self._nodes = nodes
+                self._announce(Event("nodes", nodes=tuple(nodes.values())))
+            return list(nodes.values())
+
+    def follow(self) -> NoReturn:
+        while True:
+            self.take()
+            time.sleep(_POLL_SECONDS)
+
+    def _ask(self, entry: dict[str, Any]) -> Any:
+        there = NodeAffinitySchedulingStrategy(entry["NodeID"], soft=False)
+        gpus = int(entry["Resources"].get("GPU", 0)) if self._checks_gpus else 0
+        return self._inspect.options(scheduling_strategy=there).remote(self._needs, gpus)
+
+
+def _working_nodes() -> dict[str, dict[str, Any]]:
+    return {entry["NodeID"]: entry for entry in ray.nodes() if entry["Alive"] and entry["Resources"].get("CPU")}
+
+
+def _described(entry: dict[str, Any], answer: Any, deadline: float) -> Node:
+    try:
+        problem, gpu_bytes = ray.get(answer, timeout=max(1.0, deadline - time.monotonic()))
+    except RayError as error:
+        problem, gpu_bytes = f"could not be checked: {str(error).strip().splitlines()[-1][:200]}", 0.0
+    offered, name = entry["Resources"], f"{entry['NodeManagerHostname']} ({entry['NodeManagerAddress']})"
+    sizes = (int(offered["CPU"]), int(offered.get("GPU", 0)), offered.get("memory", 0.0), gpu_bytes)
+    return Node(entry["NodeID"], name, *sizes, problem)
