@@ -15,6 +15,7 @@ from . import probe
 from .messages import Event
 
 _ANSWER_SECONDS = 120.0  # importing torch from a busy shared disk is slow
+_CALL_SECONDS = 10.0
 _POLL_SECONDS = 1.0
 
 
@@ -22,9 +23,9 @@ class Census:
     def __init__(self, needs: probe.Needs, checks_gpus: bool, announce: Callable[[Event], None]) -> None:
         cloudpickle.register_pickle_by_value(probe)
         self._needs, self._checks_gpus, self._announce = needs, checks_gpus, announce
-        self._inspect: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(probe.inspect)
         self._nodes: dict[str, Node] | None = None
         self._lock = threading.Lock()
+        self._has_lost_one = False
 
     def take(self) -> list[Node]:
         """The nodes that could be given a job. Announces them if they have changed."""
@@ -34,10 +35,21 @@ class Census:
             checked = known | {entry["NodeID"]: _described(entry, answer, deadline) for entry, answer in asked}
             # Looked up again, so that a node that died while it was asked is not blamed.
             nodes = {key: checked[key] for key in _working_nodes() if key in checked}
+            self._has_lost_one |= bool(known.keys() - nodes.keys())
             if nodes != self._nodes:
                 self._nodes = nodes
                 self._announce(Event("nodes", nodes=tuple(nodes.values())))
             return list(nodes.values())
+
+    def has_lost_a_node(self) -> bool:
+        """Calls each node, since Ray reports a worker's death long before it gives up on the worker's node."""
+        try:
+            if not self._has_lost_one:
+                calls = [_on(key, lambda: None) for key in self._nodes or {}]
+                ray.get(calls, timeout=_CALL_SECONDS)
+        except RayError:
+            self._has_lost_one = True
+        return self._has_lost_one
 
     def follow(self) -> NoReturn:
         while True:
@@ -45,9 +57,13 @@ class Census:
             time.sleep(_POLL_SECONDS)
 
     def _ask(self, entry: dict[str, Any]) -> Any:
-        there = NodeAffinitySchedulingStrategy(entry["NodeID"], soft=False)
         gpus = int(entry["Resources"].get("GPU", 0)) if self._checks_gpus else 0
-        return self._inspect.options(scheduling_strategy=there).remote(self._needs, gpus)
+        return _on(entry["NodeID"], probe.inspect, self._needs, gpus)
+
+
+def _on(node_id: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return ray.remote(num_cpus=0, max_retries=0, max_calls=1, scheduling_strategy=there)(function).remote(*arguments)
 
 
 def _working_nodes() -> dict[str, dict[str, Any]]:

@@ -1,7 +1,7 @@
 """What the driver and the scheduler's process say to each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from ..resources import Node, Slots
@@ -36,4 +36,4 @@ class Event:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"nodes": tuple(Node(**node) for node in fields["nodes"])})
+        return replace(cls(**fields), nodes=tuple(Node(**node) for node in fields["nodes"]))

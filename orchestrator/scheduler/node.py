@@ -16,7 +16,7 @@ def main(own_address: str, options: list[str]) -> None:
     with as_spawned() as scratch:
         disable_api_server()
         # Ray would find this node's address by looking up the route to a public one, here and in its agents.
-        services.node_ip_address_from_perspective = lambda *_: own_address
+        services.node_ip_address_from_perspective = lambda *_: own_address  # pyright: ignore[reportPrivateImportUsage]
         os.environ.update(LOOPBACK)
         # Any free ports, so that two users can share a machine.
         ports = [f"--{name}-port=0" for name in ("min-worker", "max-worker", "dashboard-agent-listen")]

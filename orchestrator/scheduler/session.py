@@ -20,7 +20,7 @@ import psutil
 
 
 @contextmanager
-def spawned(module: str, arguments: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def spawned(module: str, arguments: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[Any]"]:
     """Run a sibling module in a scratch folder. Leaving the block kills all that is left of it."""
     scratch = tempfile.mkdtemp(prefix="augsweep-", dir="/tmp")  # not TMPDIR: socket paths hold only 107 bytes
     process = subprocess.Popen(

@@ -1,20 +1,21 @@
 """The scheduler's process: one Tuner over one request's jobs."""
 
 import json
+import logging
 import os
 import pickle
 import pkgutil
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
-from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError
+from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
 from ray.util import placement_group
 
@@ -60,7 +61,7 @@ class Announcer(tune.Callback):
         error = trial.get_error()
         if self._census:
             self._census.take()  # first, so that a job isn't blamed for an unfit node
-        node_lost = self._census is not None and _is_node_loss(error)
+        node_lost = self._census is not None and self._census.has_lost_a_node()
         self._announce(Event("died", trial.config["job"], str(error), _is_out_of_memory(error), node_lost))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,9 +86,10 @@ def schedule(request: Request, scratch: Path, announce: Callable[[Event], None])
         share["memory"] = int(slots.job_bytes)
     else:
         start_private_ray(at_once * slots.threads, slots.gpus, scratch)
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that are turned off
     tune.Tuner(
         tune.with_resources(
-            tune.with_parameters(JobRunner, request=request), tune.PlacementGroupFactory([share], **placement)
+            tune.with_parameters(JobRunner, request=request), tune.PlacementGroupFactory([share], "PACK", **placement)
         ),
         param_space={"job": tune.grid_search(range(len(request.jobs)))},
         tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=at_once),
@@ -101,20 +103,9 @@ def schedule(request: Request, scratch: Path, announce: Callable[[Event], None])
     ).fit()
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def _is_out_of_memory(error: BaseException | None) -> bool:
-    return any(isinstance(cause, OutOfMemoryError) for cause in _causes(error))
-
-
-def _is_node_loss(error: BaseException | None) -> bool:
-    return any(
-        isinstance(cause, ActorUnavailableError) or (isinstance(cause, ActorDiedError) and "its node" in str(cause))
-        for cause in _causes(error)
+    return error is not None and (
+        isinstance(error, OutOfMemoryError) or _is_out_of_memory(error.__cause__ or error.__context__)
     )
 
 

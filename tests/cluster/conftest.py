@@ -21,6 +21,6 @@ def testbed():
         yield bed
     finally:
         bed.remove()
-        for log in sorted(folder.glob("*.log")) + list(folder.glob("*/logs/ray.log")):
-            print(f"--- {log.name}\n{log.read_text()[-4000:]}")  # which pytest shows after a failure
+        for log in sorted(folder.glob("*.log")) + list(folder.glob("study/logs/ray.log")):
+            print(f"--- {log.name}\n{log.read_text()[-9000:]}")  # which pytest shows after a failure
         shutil.rmtree(folder)

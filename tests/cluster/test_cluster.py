@@ -131,7 +131,12 @@ def tracking_server(testbed):
     uri = f"postgresql+psycopg2://postgres@/postgres?host={home}"
 
     def start():
-        options = ["--workers=1", f"--backend-store-uri={uri}", f"--artifacts-destination={testbed.folder}/artifacts"]
+        options = [
+            "--workers=1",
+            "--uvicorn-opts=--no-access-log",
+            f"--backend-store-uri={uri}",
+            f"--artifacts-destination={testbed.folder}/artifacts",
+        ]
         return testbed.start("head", "mlflow", "server", *options, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
 
     return start, uri
@@ -146,10 +151,8 @@ def kill_tree(process):
 @slow
 def test_every_run_is_there_once_after_nodes_the_head_and_mlflow_have_failed(testbed, tiles, tracking_server):
     start_mlflow, database = tracking_server
-    settings = {"training": {"max_epochs": 250, "patience": 250}, "resources": {"cpu_workers": 2}}
+    settings = {"training": {"max_epochs": 150, "patience": 150, "image_size": 64}, "resources": {"cpu_workers": 2}}
     settings["data"] = {"external": str(write_tiles(testbed.folder / "external", 3, 4, 16, seed=1))}
-    unbroken = write_study(testbed.folder / "unbroken", tiles, **settings)
-    run(unbroken, quiet=True)
     study = write_study(testbed.folder / "study", tiles, tracking={"uri": MLFLOW}, **settings)
     mlflow, head, log = start_mlflow(), testbed.node("head"), testbed.folder / "run.log"
     for host in ("one", "two"):
@@ -171,7 +174,7 @@ def test_every_run_is_there_once_after_nodes_the_head_and_mlflow_have_failed(tes
     testbed.power_off("one")
     testbed.node("one", hiding=[tiles])
     wait_for_training_on("two")
-    [copy] = testbed.disk("two").rglob("pixels-16.u8")
+    [copy] = testbed.disk("two").rglob("pixels-64.u8")
     copied_at = copy.stat().st_mtime_ns
 
     testbed.plug("two", False)  # it keeps the shared folder, and goes on writing to it for as long as it may
@@ -188,6 +191,7 @@ def test_every_run_is_there_once_after_nodes_the_head_and_mlflow_have_failed(tes
 
     assert log.read_text().count("Its node was lost") >= 2 and "MLflow can't be written to" in log.read_text()
     assert "MLflow is behind" not in log.read_text() and copy.stat().st_mtime_ns == copied_at
+    run(unbroken := write_study(testbed.folder / "unbroken", tiles, **settings), quiet=True)
     assert_same_results(study, unbroken)
     assert trial_files(study, "external.parquet") == trial_files(unbroken, "external.parquet") != {}
     client = MlflowClient(database)
@@ -195,5 +199,5 @@ def test_every_run_is_there_once_after_nodes_the_head_and_mlflow_have_failed(tes
     assert [(found.info.status, found.info.lifecycle_stage) for found in runs] == [("FINISHED", "active")] * 33
     for found in runs:
         steps = [point.step for point in client.get_metric_history(found.info.run_id, "epoch/val_loss")]
-        assert sorted(steps) == list(range(1, 251))
+        assert sorted(steps) == list(range(1, 151))
     assert len(list(testbed.folder.glob("artifacts/**/predictions.parquet"))) == 33

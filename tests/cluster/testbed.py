@@ -63,7 +63,16 @@ class Testbed:
         binds = {"/etc/hosts": self.folder / "hosts"} | (replacing or {})
         mounts += [["mount", "--bind", source, target] for target, source in binds.items()]
         script = " && ".join(shlex.join(map(str, step)) for step in [["hostname", host], *mounts, ["exec", *command]])
-        inside = ["ip", "netns", "exec", self.namespace(host), "unshare", "--uts", "sh", "-c", script]
+        inside = [
+            "nsenter",
+            f"--net=/run/netns/{self.namespace(host)}",
+            "unshare",
+            "--mount",
+            "--uts",
+            "sh",
+            "-c",
+            script,
+        ]
         environment = self.environment | {"TMPDIR": str(self.disk(host))} | environment
         with (log or self.folder / f"{host}.log").open("a") as output:
             process = subprocess.Popen(inside, env=environment, stdout=output, stderr=output, cwd=self.folder)
