@@ -1,6 +1,7 @@
 """The study's answer, in a few plain sentences."""
 
 from ..data.errors import counted
+from ..data.strategies import WHOLE_BUDGET
 from .comparisons import default_strategy
 from .findings import Findings
 from .wording import accuracy_in_words, difference_in_words, named, percent, points
@@ -17,7 +18,10 @@ ADVICE = {
 def headline(findings: Findings) -> str:
     if not (choice := findings.choice):
         return "No strategy can be recommended: only F has results, and it leaks."
-    advice = f"{ADVICE[choice.strategy]} (strategy {choice.strategy})"
+    with_set = (
+        "" if findings.evidence.has_paper_views or choice.strategy == "B" else f", {findings.evidence.augmentation}"
+    )
+    advice = f"{ADVICE[choice.strategy]} (strategy {choice.strategy}{with_set})"
     if not choice.is_default or (findings.tests_are_clean and _has_a_win(findings, choice.strategy)):
         return f"{advice[0].upper()}{advice[1:]}."
     return f"Inconclusive. Keep to the default: {advice}."
@@ -74,8 +78,15 @@ def cautions(findings: Findings) -> list[str]:
     evidence, said = findings.evidence, []
     if not evidence.is_complete:
         said.append(
-            f"This study is unfinished: {len(evidence.trials)} of {counted(len(evidence.planned), 'trial')} have "
+            f"This study is unfinished: {evidence.progress[0]} of {counted(evidence.progress[1], 'trial')} have "
             "results. Comparisons use only what both sides have tested, and every figure may change."
+        )
+    if evidence.budget != WHOLE_BUDGET:
+        said.append(f"Unless they name another budget, the figures are for training on only {evidence.budget} images.")
+    if evidence.was_screened and evidence.settings.get("augmentations"):
+        said.append(
+            "`augsweep screen` saw this study's test images, all but those that the first fold had at the time. "
+            "A set chosen with it may score a little too high."
         )
     if not findings.tests_are_clean:
         said.append("The images were split one by one, and units cross into the test part: every test score leaks.")

@@ -11,6 +11,7 @@ from scipy.special import stdtr, stdtrit
 from ..data.strategies import VIEWS
 from .cases import Cases
 from .intervals import larger_variance, mean_from_sums, sums_and_sizes
+from .metrics import ratio
 
 ALPHA = 0.05
 # Fixed, so that no comparison is chosen after seeing the data: (strategy, reference, what it asks).
@@ -35,9 +36,28 @@ class Marks:
     @classmethod
     def of(cls, cases: Cases, repeats: int, images: int) -> Self:
         marks = cls(np.zeros((repeats, images, VIEWS), np.int8), np.zeros((repeats, images, VIEWS), np.int8))
+        if cases.view.max(initial=0) >= VIEWS:  # F with a large set, of which only the originals are compared
+            cases = cases.test_set("original")
         where = (cases.repeat - 1, cases.image, cases.view)
         marks.right[where], marks.fold[where] = cases.right, cases.fold
         return marks
+
+    def share_right(self) -> np.ndarray:
+        """Of the repeats that tested each original."""
+        return ratio(self.right[..., 0].sum(axis=0), (self.fold[..., 0] > 0).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Question:
+    """A strategy's accuracy minus a reference's, on the samples that both tested, over the models that both have."""
+
+    strategy: str
+    reference: str
+    question: str
+    marks: Mapping[str, Marks]  # by model
+    reference_marks: Mapping[str, Marks]
+    own_folds: bool = False  # the two were split apart: the reference's folds are used, and its own add variance
+    all_views: bool = False  # else only the originals count
 
 
 class Difference(NamedTuple):
@@ -56,13 +76,11 @@ def t_test(difference: float, variance: float, folds: int) -> Difference:
     return Difference(difference, difference - margin * error, difference + margin * error, p, folds)
 
 
-def compare(pairs: Sequence[tuple[Marks, Marks]], units: np.ndarray, *, own_folds: bool) -> Difference | None:
-    """Accuracy minus the reference's, on the samples that both tested, over a (strategy, reference) pair per model.
-
-    With `own_folds` (F) all views count, the reference's folds are used, and the variance of the strategy's
-    own folds is added. Otherwise only the originals count.
-    """
-    views = slice(None) if own_folds else slice(1)
+def compare(asked: Question, units: np.ndarray) -> Difference | None:
+    views = slice(None) if asked.all_views else slice(1)
+    pairs = [
+        (own, asked.reference_marks[model]) for model, own in asked.marks.items() if model in asked.reference_marks
+    ]
     columns: list[list[np.ndarray]] = []
     for marks, reference in pairs:
         own_fold, fold, own, other = (a[..., views] for a in (marks.fold, reference.fold, marks.right, reference.right))
@@ -80,7 +98,7 @@ def compare(pairs: Sequence[tuple[Marks, Marks]], units: np.ndarray, *, own_fold
 
     gain = own - other
     total = variance(gain, sums_and_sizes(gain, unit), fold)
-    if own_folds:
+    if asked.own_folds:
         total += variance(own, np.empty((0, 2)), own_fold)
     folds = np.bincount(np.flatnonzero(np.bincount(repeat * 128 + fold)) // 128).max()
     return t_test(float(gain.mean()), total, int(folds))
@@ -94,14 +112,37 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
+def answered(questions: Sequence[Question], units: np.ndarray) -> pd.DataFrame:
+    """Those that can be answered yet, Holm-adjusted among themselves."""
+    rows = [
+        (asked.strategy, asked.reference, asked.question, "augmented" if asked.all_views else "original", *found)
+        for asked in questions
+        if (found := compare(asked, units))
+    ]
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    return _judged(table, holm(table["p"].to_numpy(float)))
+
+
+def _judged(table: pd.DataFrame, adjusted: np.ndarray) -> pd.DataFrame:
+    verdict = np.where(adjusted < ALPHA, np.where(table["difference"] > 0, "higher", "lower"), "inconclusive")
+    return table.assign(p_holm=adjusted, verdict=verdict)
+
+
+def by_model(marks: Mapping[tuple[str, str], Marks], strategy: str) -> dict[str, Marks]:
+    return {model: found for (letter, model), found in marks.items() if letter == strategy}
+
+
 def default_strategy(strategies: set[str]) -> str | None:
     return next((letter for letter in DEFAULT_ORDER if letter in strategies), None)
 
 
-def all_comparisons(marks: Mapping[tuple[str, str], Marks], units: np.ndarray) -> pd.DataFrame:
+def all_comparisons(
+    marks: Mapping[tuple[str, str], Marks], units: np.ndarray, has_paper_views: bool = True
+) -> pd.DataFrame:
     """The planned comparisons that the study allows, then any others that choosing a strategy needs.
 
-    The planned ones are Holm-adjusted among themselves, and the others among all.
+    The planned ones are Holm-adjusted among themselves, and the others among all. F shares all its test
+    samples with the others only if it `has_paper_views`; else it shares the originals.
     """
     strategies = {strategy for strategy, _ in marks}
     # F is held against the strategy that differs from it least.
@@ -110,18 +151,17 @@ def all_comparisons(marks: Mapping[tuple[str, str], Marks], units: np.ndarray) -
     planned, default = {frozenset(pair[:2]) for pair in asked}, default_strategy(strategies)
     challengers = [s for s in sorted(strategies - {"F", default}) if frozenset((s, default)) not in planned]
     asked += [(letter, default, f"replacing {default}") for letter in challengers if default]
-    rows = []
-    for letter, reference, question in asked:
-        pairs = [(own, marks[reference, m]) for (s, m), own in marks.items() if s == letter and (reference, m) in marks]
-        if found := compare(pairs, units, own_folds=letter == "F"):
-            rows.append((letter, reference, question, "augmented" if letter == "F" else "original", *found))
-    table = pd.DataFrame(rows, columns=COLUMNS)
-    p = table["p"].to_numpy(float)
-    is_planned = np.array([frozenset(row[:2]) in planned for row in rows], bool)
-    adjusted = holm(p)
-    adjusted[is_planned] = holm(p[is_planned])
-    verdict = np.where(adjusted < ALPHA, np.where(table["difference"] > 0, "higher", "lower"), "inconclusive")
-    return table.assign(p_holm=adjusted, verdict=verdict, planned=is_planned)
+    questions = [
+        Question(
+            s, reference, why, by_model(marks, s), by_model(marks, reference), s == "F", s == "F" and has_paper_views
+        )
+        for s, reference, why in asked
+    ]
+    table = answered(questions, units)
+    is_planned = np.array([{*pair} in planned for pair in table[["strategy", "reference"]].to_numpy()], bool)
+    adjusted = table["p_holm"].to_numpy(float, copy=True)
+    adjusted[is_planned] = holm(table["p"].to_numpy(float)[is_planned])
+    return _judged(table, adjusted).assign(planned=is_planned)
 
 
 def choose_strategy(comparisons: pd.DataFrame, strategies: set[str], tests_are_clean: bool) -> str | None:

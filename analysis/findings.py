@@ -1,4 +1,4 @@
-"""Every number in the report, computed from the evidence."""
+"""Every number about one augmentation set and budget, computed from the evidence."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.strategies import STRATEGIES, furthest_leak
+from ..data.strategies import EVERY_STRATEGY, furthest_leak
 from .cases import Cases, distinct
-from .comparisons import Difference, Marks, all_comparisons, choose_strategy, t_test
+from .comparisons import Difference, Marks, all_comparisons, by_model, choose_strategy, t_test
 from .evidence import Evidence
 from .intervals import clopper_pearson, estimate_accuracy, estimate_auc, estimate_counts
 from .metrics import about, confusion_matrix, log_odds
@@ -43,6 +43,10 @@ class Findings:
     costs: pd.DataFrame
     validation_inflation: Difference | None
     choice: Choice | None
+    marks: dict[tuple[str, str], Marks]  # by (strategy, model)
+
+    def marks_of(self, strategy: str) -> dict[str, Marks]:
+        return by_model(self.marks, strategy)
 
     def cell(self, strategy: str, model: str) -> Row:
         """On the test set that the strategy is judged by: the original one, if it has one."""
@@ -63,16 +67,19 @@ class Findings:
 
 
 def analyse(evidence: Evidence) -> Findings:
+    """Of one augmentation set and budget: see `Evidence.part`."""
     rows: dict[str, list[Row]] = defaultdict(list)
     marks: dict[tuple[str, str], Marks] = {}
     finished = set(zip(evidence.trials["strategy"], evidence.trials["model"], strict=True))
-    for model, strategy in ((m, s) for m in evidence.models for s in STRATEGIES if (s, m) in finished):
-        cases = Cases.from_table(evidence.predictions(strategy, model), evidence.images, evidence.classes)
+    for model, strategy in ((m, s) for m in evidence.models for s in EVERY_STRATEGY if (s, m) in finished):
+        cases = Cases.from_table(
+            evidence.predictions(*evidence.key(strategy, model)), evidence.images, evidence.classes
+        )
         marks[strategy, model] = Marks.of(cases, int(evidence.planned["repeat"].max()), len(evidence.images))
         for table, row in _describe(evidence, strategy, model, cases):
             rows[table].append(row)
     tables = {name: pd.DataFrame(rows[name]) for name in ("summary", "cells", "confusion", "roc", "units", "external")}
-    comparisons = all_comparisons(marks, pd.factorize(evidence.images["unit"])[0])
+    comparisons = all_comparisons(marks, evidence.units, evidence.has_paper_views)
     return Findings(
         evidence,
         **tables,
@@ -80,7 +87,15 @@ def analyse(evidence: Evidence) -> Findings:
         costs=_costs(tables["summary"], tables["cells"]),
         validation_inflation=_validation_inflation(evidence.runs),
         choice=_choose(tables["cells"], comparisons),
+        marks=marks,
     )
+
+
+def mean_curves(evidence: Evidence) -> pd.DataFrame:
+    """Over folds and repeats, for as long as half of them were still training."""
+    by_epoch = evidence.epochs.groupby(["strategy", "model", "epoch"])
+    means = by_epoch[["train_loss", "train_accuracy", "val_loss", "val_accuracy"]].mean().assign(trials=by_epoch.size())
+    return means[2 * means["trials"] >= means.groupby(["strategy", "model"])["trials"].transform("max")].reset_index()
 
 
 def best_model(cells: pd.DataFrame, strategy: str) -> str:
@@ -90,7 +105,7 @@ def best_model(cells: pd.DataFrame, strategy: str) -> str:
 
 
 def _describe(evidence: Evidence, strategy: str, model: str, every: Cases) -> Iterator[tuple[str, Row]]:
-    classes, positive, test_sets = evidence.classes, evidence.positive_index, STRATEGIES[strategy].test_sets
+    classes, positive, test_sets = evidence.classes, evidence.positive_index, EVERY_STRATEGY[strategy].test_sets
     runs = evidence.runs[(evidence.runs["strategy"] == strategy) & (evidence.runs["model"] == model)]
     planned = int(((evidence.planned["strategy"] == strategy) & (evidence.planned["model"] == model)).sum())
     leak = furthest_leak(runs["leak"])
@@ -127,7 +142,9 @@ def _describe(evidence: Evidence, strategy: str, model: str, every: Cases) -> It
             if evidence.has_groups:
                 yield from (("units", cell | row) for row in _by_unit(cases, evidence.images))
 
-    if evidence.external_images is not None and len(scored := evidence.external_predictions(strategy, model)):
+    if evidence.external_images is not None and len(
+        scored := evidence.external_predictions(*evidence.key(strategy, model))
+    ):
         cases = Cases.from_table(scored, evidence.external_images, classes)
         found = dict(zip(("external", "external_low", "external_high"), estimate_accuracy(cases), strict=True))
         yield "external", {"strategy": strategy, "model": model, "external_trials": len(cases.trials[1])} | found

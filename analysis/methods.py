@@ -1,6 +1,8 @@
 """A Methods paragraph, from the trials that have finished."""
 
+from ..data.augmentations import in_words
 from ..data.errors import counted
+from ..data.strategies import WHOLE_BUDGET
 from .evidence import Evidence
 from .findings import Findings
 from .wording import listed
@@ -48,10 +50,25 @@ def _splits(evidence: Evidence) -> str:
     strategies = "; ".join(f"in {letter}, {_WHEN[letter]}" for letter in sorted(set(evidence.trials["strategy"])))
     return (
         f"{kind} {folds}-fold cross-validation (seed {matrix['seed']}{repeats}) set the test part aside, and the rest "
-        f"was split 3:1 into training and validation. {how} Augmentation replaced an image by its eight flips and "
-        f"quarter turns: {strategies}. Models were tested on the original test images, where the strategy has any, "
-        "and on all their views as separate cases."
+        f"was split 3:1 into training and validation. {how} Augmentation joined an image by "
+        f"{in_words(evidence.settings.get('augmentations', {}).get(evidence.augmentation))}: {strategies}. Models were "
+        "tested on the original test images and on their eight flips and quarter turns as separate cases, but in F on "
+        f"the views dealt to the test part.{_further_axes(evidence)}"
     )
+
+
+def _further_axes(evidence: Evidence) -> str:
+    matrix, trials, text = evidence.settings["matrix"], (evidence.whole or evidence).trials, ""
+    if others := sorted(set(trials.loc[trials["strategy"] != "B", "augmentation"]) - {evidence.augmentation}):
+        written = evidence.settings["augmentations"]
+        described = "; ".join(in_words(written.get(name)) for name in others)
+        text += f" Other augmentations were compared on the same splits: {described}."
+    if budgets := sorted(set(trials["budget"]) - {WHOLE_BUDGET}, key=int):
+        text += (
+            f" Models were {'also ' * (evidence.budget == WHOLE_BUDGET)}trained on nested, stratified subsets of "
+            f"{listed(budgets)} images, each filled up to {matrix['budget_samples']:,} samples."
+        )
+    return text
 
 
 def _training(evidence: Evidence) -> str:
@@ -64,7 +81,7 @@ def _training(evidence: Evidence) -> str:
     weights = training["class_weights"]
     weighted = "" if weights == "none" else f" with {'balanced' if weights == 'balanced' else 'fixed'} class weights"
     done = (
-        "" if evidence.is_complete else f" Only {len(evidence.trials)} of {len(evidence.planned)} trials had finished."
+        "" if evidence.is_complete else f" Only {evidence.progress[0]} of {evidence.progress[1]} trials had finished."
     )
     return (
         f"Images were resized to a square. All layers of {models} were trained with a new head, on cross-entropy"

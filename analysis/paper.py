@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.strategies import PAPER_AUGMENTATION, WHOLE_BUDGET
 from .comparisons import ALPHA
 from .evidence import Evidence
 from .findings import Findings
@@ -56,6 +57,8 @@ def _settings(evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
     if evidence.has_groups and matrix["split_by"] == "unit":
         yield "split by", "image, as far as is known", "unit"
     yield "strategies", "A, B, C, D, E, F", ", ".join(matrix["strategies"])
+    yield "augmentation", PAPER_AUGMENTATION, evidence.augmentation
+    yield "training images", WHOLE_BUDGET, evidence.budget
     yield "folds", 5, int(evidence.planned["fold"].max())
     yield "repeats", 1, matrix["repeats"]
     yield "models", ", ".join(sorted(_SIZES)), ", ".join(sorted(models))

@@ -43,7 +43,7 @@ def accuracy_in_words(estimate: float, low: float, high: float) -> str:
     return f"{percent(estimate)} % ({bounds})"
 
 
-def difference_in_words(row: Mapping[str, Any]) -> str:
+def difference_in_words(row: Mapping[Any, Any]) -> str:
     bounds = (
         "too few folds for an interval"
         if math.isnan(row["low"])

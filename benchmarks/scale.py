@@ -46,10 +46,7 @@ def fill_with_stand_ins(study: Study) -> None:
     for trial, record in plan.matrix.records(study).items():
         if record.state == "finished":
             continue
-        folder, split = (
-            record.folder,
-            plan.deals[trial.repeat - 1].split(plan.dataset, STRATEGIES[trial.strategy], trial.fold),
-        )
+        folder, split = (record.folder, plan.rules[trial].split(plan.dataset))
         test, labels = split[2], plan.dataset.labels[split[2].images]
         margin = 1.5 + difficulty[test.images] + rng.normal(size=len(test))
         logits = (np.eye(2)[labels] * margin[:, None]).astype(np.float32)

@@ -15,7 +15,6 @@ from PIL import Image
 import augsweep.orchestrator.tracking  # noqa: F401 (turns MLflow's telemetry off for the baselines too)
 from augsweep.data.folders import find_files
 from augsweep.data.parallel import silently
-from augsweep.data.strategies import STRATEGIES
 from augsweep.orchestrator.planning import make_plan
 from augsweep.orchestrator.scheduler.private_ray import private_environment
 from augsweep.orchestrator.scheduler.process import end_session
@@ -49,7 +48,7 @@ def write_work(study: Path, images: Path, file: Path, options: argparse.Namespac
     splits = {
         f"{trial.strategy}{trial.fold}": [
             np.column_stack([part.images, part.views, dataset.labels[part.images]]).tolist()
-            for part in plan.deals[0].split(dataset, STRATEGIES[trial.strategy], trial.fold)
+            for part in plan.rules[trial].split(dataset)
         ]
         for trial in plan.matrix.trials
     }

@@ -1,5 +1,6 @@
 """A checked data set: readable images with their labels, contents and units, decoded into the pixel cache."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +42,12 @@ class Dataset:
     @cached_property
     def units(self) -> np.ndarray:
         return pd.factorize(self.images["unit"])[0]
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A number for each image's content, from which its random choices are drawn."""
+        hashes = (hashlib.blake2b(content.encode(), digest_size=8) for content in self.images["content"].tolist())
+        return np.frombuffer(b"".join(found.digest() for found in hashes), "<u8")
 
     @cached_property
     def given_folds(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .dataset import Dataset
 from .splits import Samples
-from .strategies import PARTS, TEST, VIEWS, Leak, Strategy
+from .strategies import PARTS, TEST, Leak, Strategy
 
 
 class LeakError(Exception):
@@ -18,9 +18,12 @@ def count_shared(dataset: Dataset, split: tuple[Samples, ...]) -> dict[str, int]
 
     Keys read like `train_images` and `shared_train_test_units`.
     """
-    counts = {}
+    counts, views = {}, np.ones(len(dataset.labels), np.int64)
+    for part in split:
+        np.maximum.at(views, part.images, part.views + 1)
+    first_samples = views.cumsum() - views
     for kind, members in (
-        ("samples", [part.images * VIEWS + part.views for part in split]),
+        ("samples", [first_samples[part.images] + part.views for part in split]),
         ("images", [part.images for part in split]),
         ("units", [dataset.units[part.images] for part in split]),
     ):
@@ -29,7 +32,7 @@ def count_shared(dataset: Dataset, split: tuple[Samples, ...]) -> dict[str, int]
         counts |= {f"{name}_{kind}": int(held.sum()) for name, held in zip(PARTS, present, strict=True)}
         for one, other in combinations(range(len(PARTS)), 2):
             counts[f"shared_{PARTS[one]}_{PARTS[other]}_{kind}"] = int((present[one] & present[other]).sum())
-    return counts
+    return counts | {f"{name}_samples": len(part) for name, part in zip(PARTS, split, strict=True)}  # with repeats
 
 
 def prove(dataset: Dataset, split: tuple[Samples, ...], strategy: Strategy, by_unit: bool) -> dict[str, int]:

@@ -22,13 +22,13 @@ def usable_cores() -> int:
 
 
 def in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], description: str, track: Track
+    work: Callable[[Item], Result], items: Sequence[Item], description: str, track: Track, per_task: int = 8
 ) -> Iterable[Result]:
     """Results in order, with few enough in flight that memory doesn't grow with the data set.
 
     Threads suffice because decoders and hashes release the interpreter lock.
     """
-    threads, per_task = usable_cores(), 8
+    threads = usable_cores()
     window = threads * per_task * 8
 
     def results() -> Iterator[Result]:

@@ -1,8 +1,9 @@
 """Splits: which samples each strategy trains, validates and tests on in each fold."""
 
 import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +37,16 @@ class Deal:
 
     def parts(self, strategy: Strategy, fold: int) -> np.ndarray:
         """(images, views): the part of each sample, or UNUSED. Folds count from 1."""
-        if strategy.leak != "none":
-            return (self.inner_parts if strategy.leak == "validation" else self.sample_parts)[fold - 1]
-        parts = np.repeat(self.image_parts[fold - 1, :, None], VIEWS, axis=1)
+        if strategy.leak == "test":
+            return self.sample_parts[fold - 1]
+        whole, views = self.image_parts[fold - 1], self.inner_parts.shape[2]
+        parts = np.full((len(whole), max(views, VIEWS)), UNUSED, np.int8)
+        parts[:, :views] = self.inner_parts[fold - 1] if strategy.leak == "validation" else whole[:, None]
         for part, augmented in ((TRAIN, strategy.augments_training), (VALIDATION, strategy.augments_validation)):
             if not augmented:
-                parts[parts[:, 0] == part, 1:] = UNUSED
+                parts[whole == part, 1:] = UNUSED
+        # The paper's views, however many the augmentation set has.
+        parts[whole == TEST] = np.where(np.arange(parts.shape[1]) < VIEWS, TEST, UNUSED)
         return parts
 
     def positions(self, dataset: Dataset) -> np.ndarray:
@@ -69,15 +74,17 @@ def make_deal(dataset: Dataset, folds: int, seed: int, by_unit: bool, taken: Col
     given = _given_folds(dataset, units, first_images)
     taken = {partition(np.frombuffer(parts, np.int8).reshape(folds, count)[:, first_images]) for parts in taken}
     # A stream of its own for each choice: changing the groups must not move F, which ignores them.
-    outer, inner, loose = (np.random.default_rng([seed, stream]) for stream in range(3))
-    image_parts = unit_parts(counts, dataset.classes, folds, outer, given, taken)[:, units]
+    image_parts = unit_parts(counts, dataset.classes, folds, np.random.default_rng([seed, 0]), given, taken)[:, units]
+    return _with_samples(np.argsort(dataset.by_content).astype("<i8"), image_parts, labels, VIEWS, seed)
 
-    inner_parts = np.full((folds, count, VIEWS), TEST, np.int8)
-    for parts, tested in zip(inner_parts, image_parts == TEST, strict=True):
-        quarters = deal_evenly(np.repeat(labels[~tested], VIEWS), 4, inner).reshape(-1, VIEWS)
-        parts[~tested] = np.where(quarters == 0, VALIDATION, TRAIN)
-    order = np.argsort(dataset.by_content).astype("<i8")
-    loose_parts = sample_parts(np.repeat(labels, VIEWS), folds, loose).reshape(folds, count, VIEWS)
+
+def _with_samples(order: np.ndarray, image_parts: np.ndarray, labels: np.ndarray, views: int, seed: int) -> Deal:
+    inner, loose = (np.random.default_rng([seed, stream]) for stream in (1, 2))
+    inner_parts = np.full((*image_parts.shape, views), TEST, np.int8)
+    for fold, tested in enumerate(image_parts == TEST):
+        quarters = deal_evenly(np.repeat(labels[~tested], views), 4, inner).reshape(-1, views)
+        inner_parts[fold, ~tested] = np.where(quarters == 0, VALIDATION, TRAIN)
+    loose_parts = sample_parts(np.repeat(labels, views), len(image_parts), loose).reshape(inner_parts.shape)
     return Deal(order, image_parts, inner_parts, loose_parts)
 
 
@@ -91,16 +98,34 @@ def stored_deals(
     units = (first[inverse] if by_unit else np.arange(len(inverse))).astype("<i8").tobytes()
     given = dataset.images["fold"].to_numpy("<i8")[dataset.by_content].tobytes()
     deals: dict[Path, Deal] = {}
+
+    def deal(repeat: int) -> Deal:
+        taken = [d.image_parts[:, np.argsort(d.positions(dataset))].tobytes() for d in deals.values()]
+        return make_deal(dataset, folds, seed_from(seed, repeat), by_unit, taken)
+
     for repeat in range(1, repeats + 1):
         file = folder / f"{digest(dataset.digest, units, given, folds, seed, repeat)}.npz"
-        try:
-            deals[file] = read_deal(file)
-        except (FileNotFoundError, EOFError, zipfile.BadZipFile):
-            taken = [d.image_parts[:, np.argsort(d.positions(dataset))].tobytes() for d in deals.values()]
-            deals[file] = make_deal(dataset, folds, seed_from(seed, repeat), by_unit, taken)
-            with replacing(file) as scratch:
-                np.savez(scratch, **vars(deals[file]))
+        deals[file] = _stored(file, partial(deal, repeat))
     return deals
+
+
+def stored_with_views(file: Path, deal: Deal, dataset: Dataset, views: int) -> Path:
+    """The file of the same deal of images, with E's and F's samples dealt for another number of views."""
+    if views != VIEWS:
+        labels, seed = dataset.labels[deal.positions(dataset)], seed_from(file.stem)
+        file = file.with_stem(f"{file.stem}-{views}")
+        _stored(file, partial(_with_samples, deal.order, deal.image_parts, labels, views, seed))
+    return file
+
+
+def _stored(file: Path, make: Callable[[], Deal]) -> Deal:
+    try:
+        return read_deal(file)
+    except (FileNotFoundError, EOFError, zipfile.BadZipFile):
+        deal = make()
+        with replacing(file) as scratch:
+            np.savez(scratch, **vars(deal))
+        return deal
 
 
 def read_deal(file: Path) -> Deal:

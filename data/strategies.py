@@ -1,4 +1,4 @@
-"""The six strategies, as data: which samples are dealt out, and which parts get all views."""
+"""The six strategies and the controls, as data: which samples are dealt out, and which parts get all views."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,8 +7,16 @@ from typing import Literal
 VIEWS = 8
 TRAIN, VALIDATION, TEST = range(3)
 PARTS = ("train", "validation", "test")
+PAPER_AUGMENTATION, WHOLE_BUDGET = "flips_turns", "all"
+BUDGETED = ("B", "C")  # the strategies that differ only in what they train on
 
 Leak = Literal["none", "validation", "test"]
+
+
+def variant_name(augmentation: str, budget: str) -> str:
+    """What sets a trial apart from the paper's; nothing if it is the paper's."""
+    named = [augmentation] * (augmentation != PAPER_AUGMENTATION) + [f"{budget} images"] * (budget != WHOLE_BUDGET)
+    return ", ".join(named)
 
 
 def furthest_leak(leaks: Iterable[str]) -> str:
@@ -40,3 +48,10 @@ STRATEGIES = {
         Strategy("F", "before-any-split", True, True, "test"),
     )
 }
+
+# Variants of C that each change one thing, to tell where a difference comes from.
+DUPLICATES = Strategy("C-duplicates", "duplicates", True, False, "none")
+BY_IMAGE = Strategy("C-by-image", "by_image", True, False, "none")
+MORE_IMAGES = Strategy("C-more-images", "more_images", True, False, "none")
+CONTROLS = {control.letter: control for control in (DUPLICATES, BY_IMAGE, MORE_IMAGES)}
+EVERY_STRATEGY = STRATEGIES | CONTROLS

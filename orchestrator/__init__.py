@@ -15,10 +15,25 @@ if TYPE_CHECKING:
     from .commands.predict import predict
     from .commands.report import report
     from .commands.run import run
+    from .commands.screen import screen
     from .commands.status import status
     from .commands.ui import ui
 
-__all__ = ["InputError", "audit", "demo", "export", "init", "node", "plan", "predict", "report", "run", "status", "ui"]
+__all__ = [
+    "InputError",
+    "audit",
+    "demo",
+    "export",
+    "init",
+    "node",
+    "plan",
+    "predict",
+    "report",
+    "run",
+    "screen",
+    "status",
+    "ui",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -59,7 +59,10 @@ def plan(study: Study, gpus: Gpus = None, trials_per_gpu: TrialsPerGpu = None) -
 def run(
     study: Study,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="AXIS=VALUE", help="Pick trials by strategy, model, fold or repeat.")
+        list[str] | None,
+        typer.Option(
+            metavar="AXIS=VALUE", help="Pick trials by strategy, model, fold, repeat, augmentation or budget."
+        ),
     ] = None,
     gpus: Gpus = None,
     trials_per_gpu: TrialsPerGpu = None,
@@ -101,9 +104,10 @@ def export(
     model: Annotated[str | None, typer.Option(help="Default: the strategy's most accurate.")] = None,
     fold: Annotated[int | None, typer.Option(help="Default: an ensemble of all folds.")] = None,
     repeat: Annotated[int, typer.Option(help="The repeat whose folds are used.")] = 1,
+    augmentation: Annotated[str | None, typer.Option(help="Default: the recommended set.")] = None,
 ) -> None:
     """Write a model to keep, and say which was chosen and why."""
-    orchestrator.export(study, out, strategy=strategy, model=model, fold=fold, repeat=repeat)
+    orchestrator.export(study, out, strategy=strategy, model=model, fold=fold, repeat=repeat, augmentation=augmentation)
 
 
 @app.command(epilog="Example: augsweep predict bladder-model new-tiles/ --out labels.csv")
@@ -142,6 +146,18 @@ def audit(
         path, out, group=group, path_column=path_column, label_column=label_column, skip_unreadable=skip_unreadable
     )
     raise typer.Exit(FAILED if found.leaks else 0)
+
+
+@app.command(epilog="Example: augsweep screen bladder")
+def screen(
+    study: Study,
+    features: Annotated[
+        str | None, typer.Option(help="pixels, or a pretrained model. Default: MobileNetV3 if the study is pretrained.")
+    ] = None,
+    train_images: Annotated[int | None, typer.Option(min=2, help="How many to train on. Default: up to 300.")] = None,
+) -> None:
+    """Tell which transforms keep the label, with a quick linear model."""
+    orchestrator.screen(study, features=features, train_images=train_images)
 
 
 @app.command(epilog="Example: augsweep node 10.0.0.1:6379 --head")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ..data.strategies import STRATEGIES, furthest_leak
+from ..data.strategies import STRATEGIES, furthest_leak, variant_name
 from .study import Study
 from .terminal import Terminal, plain, table
 from .trials import FAILURE_LOG, Record, State, Trial
@@ -25,14 +25,20 @@ _MARKS: dict[State, tuple[str, str]] = {
     "pending": (".", "dim"),
 }
 _MOST_MARKS = 10
+ARM = ["strategy", "augmentation", "budget"]
+
+
+def arm_name(strategy: str, augmentation: str, budget: str) -> str:
+    name = f"{strategy} {STRATEGIES[strategy].name}" if strategy in STRATEGIES else strategy
+    return f"{name} ({variant})" if (variant := variant_name(augmentation, budget)) else name
 
 
 def matrix_view(states: Mapping[Trial, State]) -> RenderableType:
     """Models against strategies, with a mark for each trial."""
     cells: dict[str, dict[str, list[State]]] = defaultdict(lambda: defaultdict(list))
     for trial, state in states.items():
-        cells[trial.model][trial.strategy].append(state)
-    strategies = sorted({trial.strategy for trial in states})
+        cells[f"{trial.model} ({trial.variant})" if trial.variant else trial.model][trial.strategy].append(state)
+    strategies = sorted({trial.strategy for trial in states}, key=lambda letter: (letter not in STRATEGIES, letter))
     grid = table("model", *strategies, left=1 + len(strategies))
     for model, row in cells.items():
         grid.add_row(plain(model), *(_cell(row[strategy]) for strategy in strategies))
@@ -49,9 +55,7 @@ def _cell(states: list[State]) -> Text:
 
 
 def retry_command(study: Study, trial: Trial) -> str:
-    only = [
-        word for axis in ("strategy", "model", "fold", "repeat") for word in ("--only", f"{axis}={trial.axes[axis]}")
-    ]
+    only = [word for axis, value in trial.axes.items() for word in ("--only", f"{axis}={value}")]
     return shlex.join(["augsweep", "run", str(study.root), *only])
 
 
@@ -74,19 +78,16 @@ def show_answer(terminal: Terminal, study: Study, report: dict[str, Any]) -> Non
 def show_results(terminal: Terminal, results: "pd.DataFrame", trials: list[Trial]) -> None:
     """Ways against models."""
     models = list(dict.fromkeys(trial.model for trial in trials))
-    planned = Counter((trial.strategy, trial.model) for trial in trials)
+    planned = Counter((trial.strategy, trial.augmentation, trial.budget, trial.model) for trial in trials)
     grid = table("way", "test set", "leak", *models, left=3)
-    for letter in sorted(set(results["strategy"])):
-        for test_set in STRATEGIES[letter].test_sets:
-            way = results[(results["strategy"] == letter) & (results["test_set"] == test_set)]
-            cells = []
-            for model in models:
-                runs = way[way["model"] == model]
-                pooled = (runs["accuracy"] * runs["test_samples"]).sum() / max(1, runs["test_samples"].sum())
-                part = f" ({len(runs)}/{planned[letter, model]})" if len(runs) < planned[letter, model] else ""
-                cells.append(f"{pooled:.3f}{part}" if len(runs) else "-")
-            leak = furthest_leak(way["leak"])
-            name = f"{letter} {STRATEGIES[letter].name}"
-            grid.add_row(name, test_set, leak, *cells, style="" if leak == "none" else "yellow")
+    for _, way in results.groupby([*ARM, "test_set"], sort=False):
+        cells, (*arm, test_set) = [], way[[*ARM, "test_set"]].iloc[0]
+        for model in models:
+            runs, whole = way[way["model"] == model], planned[arm[0], arm[1], arm[2], model]
+            pooled = (runs["accuracy"] * runs["test_samples"]).sum() / max(1, runs["test_samples"].sum())
+            part = f" ({len(runs)}/{whole})" if len(runs) < whole else ""
+            cells.append(f"{pooled:.3f}{part}" if len(runs) else "-")
+        leak = furthest_leak(way["leak"])
+        grid.add_row(plain(arm_name(*arm)), test_set, leak, *cells, style="" if leak == "none" else "yellow")
     terminal.say("\nTest accuracy, pooled over folds. A leak flatters the score of the part that it names.", "bold")
     terminal.show(grid)

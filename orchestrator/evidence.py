@@ -4,9 +4,11 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..analysis.evidence import Evidence
+from ..data.cache import PixelCache
 from ..data.errors import InputError
 from .external import is_scored
 from .matrix import Matrix
@@ -27,13 +29,20 @@ def load_finished(study: Study) -> tuple[Matrix, dict[Trial, Record]]:
 
 def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Evidence:
     finished = {trial: record for trial, record in records.items() if record.state == "finished"}
-    files: dict[tuple[str, str, str], list[Path]] = defaultdict(list)
+    files: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for trial, record in finished.items():
         for name in (PREDICTIONS, EXTERNAL) if is_scored(matrix, record) else (PREDICTIONS,):
-            files[name, trial.strategy, trial.model].append(record.folder / name)
+            files[name, trial.strategy, trial.model, trial.augmentation, trial.budget].append(record.folder / name)
 
-    def read(name: str, strategy: str, model: str) -> pd.DataFrame:
-        return read_predictions(files[name, strategy, model], matrix.classes)
+    images = read_table(study.images_file)
+
+    def read(*key: str) -> pd.DataFrame:
+        return read_predictions(files[key], matrix.classes)
+
+    def pictures(places: np.ndarray) -> np.ndarray | None:
+        cache = PixelCache(study.cache, max(spec.image_size for spec in matrix.models.values()))
+        rows = images["content"].iloc[places].map(cache.rows())
+        return None if rows.isna().any() else np.array(cache.pixels()[rows.to_numpy(int)])
 
     epochs = [
         trial.axes | {"epoch": number} | epoch
@@ -50,7 +59,7 @@ def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Eviden
         has_given_folds=matrix.dataset["has_given_folds"],
         family_source=matrix.dataset.get("family_source", "off"),
         copies=matrix.dataset.get("copies", 0),
-        images=read_table(study.images_file),
+        images=images,
         planned=pd.DataFrame([trial.axes for trial in matrix.trials]),
         runs=results_table(matrix, finished),
         trials=pd.DataFrame([t.axes | r.facts["counts"] | r.facts["versions"] for t, r in finished.items()]),
@@ -58,4 +67,6 @@ def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Eviden
         predictions=partial(read, PREDICTIONS),
         external_images=read_table(study.external_file) if matrix.external else None,
         external_predictions=partial(read, EXTERNAL),
+        pictures=pictures,
+        was_screened=study.screened_file.exists(),
     )

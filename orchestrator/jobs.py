@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..data.augmentations import Augmentation
 from ..data.cache import PixelCache
-from ..data.strategies import STRATEGIES
+from ..data.split_rules import SplitRule
 from ..training.lease import Lease
 from ..training.recipe import ModelSpec, Recipe
 from .local_cache import LocalCache
@@ -27,9 +27,10 @@ class Sweep:
     slots: Slots
     recipe: Recipe
     models: dict[str, ModelSpec]
-    deal_files: list[Path]
+    sets: dict[str, Augmentation]
+    rules: dict[Trial, SplitRule]
+    leads: dict[Trial, Trial]
     seed: int
-    by_unit: bool
     classes: list[str]
     dataset: dict[str, Any]
     external: str | None
@@ -44,7 +45,7 @@ def make_sweep(plan: Plan, lease: Lease, slots: Slots) -> Sweep:
     matrix, seed = plan.matrix, plan.settings.matrix.seed
     sizes = {spec.image_size for spec in matrix.models.values()}
     local = LocalCache.of(plan.study, sizes, plan.settings.resources.local_folder) if slots.nodes else None
-    about_data = (plan.deal_files, seed, plan.by_unit, matrix.classes, matrix.dataset, matrix.external)
+    about_data = (plan.sets, plan.rules, plan.leads, seed, matrix.classes, matrix.dataset, matrix.external)
     return Sweep(plan.study, lease, slots, plan.recipe, matrix.models, *about_data, local)
 
 
@@ -73,9 +74,9 @@ def width(jobs: list[Job], models: dict[str, ModelSpec]) -> float:
 def make_jobs(trials: Iterable[Trial], part_sizes: dict[Trial, tuple[int, ...]]) -> list[Job]:
     twins = defaultdict(list)
     for trial in trials:
-        strategy = STRATEGIES[trial.strategy]
-        other_axes = (value for axis, value in trial.axes.items() if axis != "strategy")
-        twins[strategy.leak, strategy.augments_training, *other_axes].append(trial)
+        trains_like = {"A": "B", "D": "C"}.get(trial.strategy, trial.strategy)
+        augmentation = "" if trains_like == "B" else trial.augmentation
+        twins[replace(trial, strategy=trains_like, augmentation=augmentation, id="")].append(trial)
     return [
         Job(tuple(group), part_sizes[group[0]][0], sum(part_sizes[t][1] for t in group), part_sizes[group[0]][2])
         for group in twins.values()

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from ..data.errors import InputError, nearest, refuse, some
@@ -17,13 +17,14 @@ Only = Iterable[str] | Mapping[str, Any]
 @dataclass(frozen=True)
 class Matrix:
     trials: list[Trial]
-    settings: dict[str, dict[str, Any]]  # the [data], [matrix] and [training] tables
+    settings: dict[str, dict[str, Any]]  # the [data], [matrix], [training] and [augmentations] tables
     classes: list[str]
     positive: str | None
     models: dict[str, ModelSpec]
     # What `make_plan` found. Its `digest` is of contents and labels, and `names` of paths and units.
     dataset: dict[str, Any]
     external: str | None  # a digest of the external test set
+    functions: dict[str, str] = field(default_factory=dict)  # by augmentation set: which copy in models/
 
     @classmethod
     def load(cls, study: Study) -> Self | None:

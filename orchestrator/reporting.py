@@ -22,7 +22,7 @@ def refresh_report(
     study: Study, matrix: Matrix, records: dict[Trial, Record], *, always: bool = False
 ) -> dict[str, Any]:
     """Write the report unless it is up to date. Returns its `headline`, `answer` and `cautions`."""
-    basis = _basis(matrix, records)
+    basis = _basis(study, matrix, records)
     with FileLock(study.root / ".report.lock"):
         stored = read_report(study)
         if (
@@ -33,11 +33,11 @@ def refresh_report(
         ):
             return stored
 
-        from ..analysis.findings import analyse
+        from ..analysis.overview import overview
         from ..analysis.report.document import write_document
         from ..analysis.report.sections import compose
 
-        document = compose(analyse(gather(study, matrix, records)))
+        document = compose(overview(gather(study, matrix, records)))
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=study.root) as scratch:
             write_document(document, fresh := Path(scratch) / "report")
             files = sorted(str(file.relative_to(fresh)) for file in fresh.rglob("*.*"))
@@ -50,7 +50,7 @@ def refresh_report(
 
 def discard_stale_report(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> None:
     with FileLock(study.root / ".report.lock"):
-        if (stored := read_report(study)) and stored["basis"] != _basis(matrix, records):
+        if (stored := read_report(study)) and stored["basis"] != _basis(study, matrix, records):
             _remove_files(study)
 
 
@@ -69,9 +69,12 @@ def _remove_files(study: Study) -> None:
         file.unlink(missing_ok=True)
 
 
-def _basis(matrix: Matrix, records: dict[Trial, Record]) -> str:
+def _basis(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> str:
     trials = [
         (trial.id, record.facts["ended_at"], is_scored(matrix, record)) if record.state == "finished" else trial.id
         for trial, record in records.items()
     ]
-    return digest(version("augsweep"), matrix.settings, matrix.positive, matrix.dataset, matrix.external, trials)
+    screened = study.screened_file.exists()
+    return digest(
+        version("augsweep"), screened, matrix.settings, matrix.positive, matrix.dataset, matrix.external, trials
+    )

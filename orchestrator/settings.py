@@ -1,5 +1,6 @@
 """The settings of study.toml. Each is documented here, and `init` writes those words into the file."""
 
+import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,10 +14,12 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
 )
 
-from ..data.errors import InputError
-from ..data.strategies import STRATEGIES
+from ..data.augmentations import TURNS, USUAL_STRENGTHS, Fill
+from ..data.errors import InputError, nearest
+from ..data.strategies import BUDGETED, CONTROLS, PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
 from ..training.recipe import PAPER_MODELS, Keep, Precision, Recipe, StopMetric
 
 
@@ -35,6 +38,32 @@ def _letters(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted({letters[name.lower()] for name in names}))
 
 
+def _controls(names: tuple[str, ...]) -> tuple[str, ...]:
+    known = {key: control.name for control in CONTROLS.values() for key in (control.name, control.letter.lower())}
+    if unknown := [name for name in names if name.lower() not in known]:
+        raise ValueError(f"there is no control {unknown[0]!r}; use {', '.join(dict.fromkeys(known.values()))}")
+    return _distinct(tuple(known[name.lower()] for name in names))
+
+
+def _budgets(written: tuple[str, ...]) -> tuple[str, ...]:
+    """The whole first, then from the largest down."""
+    numbers = [budget for budget in written if budget.lower() != WHOLE_BUDGET]
+    if unfit := [budget for budget in numbers if not re.fullmatch("[1-9][0-9]{0,6}", budget)]:
+        raise ValueError(f'{unfit[0]} is neither a number of images nor "{WHOLE_BUDGET}"')
+    return (WHOLE_BUDGET,) * (len(numbers) < len(written)) + tuple(sorted(numbers, key=int, reverse=True))
+
+
+def _usual(value: Any, info: ValidationInfo) -> Any:
+    return value * USUAL_STRENGTHS[str(info.field_name)] if isinstance(value, bool) else value
+
+
+def _function(written: str) -> str:
+    if written and not re.fullmatch(r".+\.py:\w+", written):
+        raise ValueError('write it like "my_transforms.py:name"')
+    return written
+
+
+Strength = Annotated[float, BeforeValidator(_usual), Field(ge=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 
 
@@ -71,7 +100,7 @@ class Data(Section):
     skip_unreadable: bool = _setting(False, "leave out images that can't be decoded", True)
 
 
-class Matrix(Section):
+class Axes(Section):
     strategies: Annotated[Names, AfterValidator(_letters)] = _setting(
         tuple(STRATEGIES), "which parts are augmented, and when", min_length=1
     )
@@ -80,6 +109,44 @@ class Matrix(Section):
     repeats: int = _setting(1, "each repeat has other folds and seeds", ge=1, le=100)
     split_by: Literal["unit", "image"] = _setting("unit", '"unit" keeps groups and copies whole; "image" may leak them')
     seed: int = _setting(0, "decides the splits, the new heads and the shuffling")
+    augmentations: Names | None = _setting(
+        None, "the sets to run; otherwise the paper's and all that are defined", ["flips_turns", "colour"], min_length=1
+    )
+    controls: Annotated[Names, AfterValidator(_controls)] = _setting(
+        (), "variants of C that tell where a gain comes from", [control.name for control in CONTROLS.values()]
+    )
+    budgets: Annotated[Names, AfterValidator(_budgets)] = _setting(
+        (WHOLE_BUDGET,), "train B and C on only so many images", [20, 100, 500, WHOLE_BUDGET], min_length=1
+    )
+    budget_samples: int | None = _setting(
+        None, "what each budget is filled up to; otherwise 8 times the largest", 4000, ge=2, le=10_000_000
+    )
+
+    @property
+    def largest_budget(self) -> int:
+        return max((int(budget) for budget in self.budgets if budget != WHOLE_BUDGET), default=0)
+
+    @property
+    def samples_per_budget(self) -> int:
+        return self.budget_samples or VIEWS * self.largest_budget
+
+
+class AugmentationSet(Section):
+    copies: int = _setting(VIEWS - 1, "of each image, beside the original", VIEWS - 1, ge=1, le=100)
+    flip: bool = _setting(False, "left to right", True)
+    vertical_flip: bool = _setting(False, "top to bottom", True)
+    half_turn: bool = _setting(False, "by 180 degrees", True)
+    quarter_turn: bool = _setting(False, "by 90, 180 and 270 degrees", True)
+    shift: Strength = _setting(0.0, "by whole pixels, up to this share of the side", 0.1, le=0.5)
+    rotate: Strength = _setting(0.0, "by up to this many degrees either way", 180, le=180)
+    crop: Strength = _setting(0.0, "crop or pad the side by up to this share, then resize", 0.2, le=0.9)
+    fill: Fill = _setting("mirror", 'what those three uncover; or "black", "white"', "mirror")
+    stain: Strength = _setting(0.0, "up to this share more or less haematoxylin, and eosin", 0.3, le=1)
+    channel_brightness: Strength = _setting(0.0, "the same for red, green and blue", 0.1, le=1)
+    colour_jitter: Strength = _setting(0.0, "the same for brightness, contrast and saturation; hue by 90x", 0.2, le=1)
+    blur: Strength = _setting(0.0, "Gaussian, with a deviation up to this share of the side", 0.01, le=0.1)
+    erase: Strength = _setting(0.0, "a rectangle of up to this share of the area", 0.2, le=0.9)
+    function: Annotated[str, AfterValidator(_function)] = _setting("", "your own, applied last", "mine.py:name")
 
 
 class Training(Section):
@@ -117,7 +184,8 @@ class Resources(Section):
     def overridden(self, **options: int | None) -> "Resources":
         """With the command line's options."""
         try:
-            return Resources(**self.model_dump() | {key: value for key, value in options.items() if value is not None})
+            given = {key: value for key, value in options.items() if value is not None}
+            return Resources.model_validate(self.model_dump() | given)
         except ValidationError as error:
             raise InputError(*(f"{fault['loc'][0]}: {fault['msg'].lower()}." for fault in error.errors())) from None
 
@@ -129,10 +197,40 @@ class Tracking(Section):
 
 class Settings(Section):
     data: Data
-    matrix: Matrix = Matrix()
+    matrix: Axes = Axes()
     training: Training = Training()
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
+    augmentations: dict[str, AugmentationSet] = {}
+
+    @property
+    def set_names(self) -> tuple[str, ...]:
+        return self.matrix.augmentations or (PAPER_AUGMENTATION, *self.augmentations)
+
+    def contradictions(self) -> list[str]:
+        """Among settings that are each valid."""
+        chosen, known, found = self.matrix, [PAPER_AUGMENTATION, *self.augmentations], []
+        for name, written in self.augmentations.items():
+            if not re.fullmatch(r"\w[\w-]{0,39}", name):
+                found.append(f"The set's name {name!r} may have only letters, digits, _ and -, and at most 40.")
+            elif [other.lower() for other in known].count(name.lower()) > 1:
+                found.append(f"The set's name {name!r} is taken. Choose another.")
+            if not any(getattr(written, transform) for transform in (*TURNS, *USUAL_STRENGTHS, "function")):
+                found.append(f'augmentations.{name} has no transform. For plain copies, use the control "duplicates".')
+        found += [
+            f"matrix.augmentations: there is no [augmentations.{name}].{nearest(name, known)}"
+            for name in self.set_names
+            if name not in known
+        ]
+        if chosen.controls and not ("C" in chosen.strategies and WHOLE_BUDGET in chosen.budgets):
+            found.append(
+                f'matrix.controls are held against C on the budget "{WHOLE_BUDGET}", so the matrix needs both.'
+            )
+        if chosen.largest_budget and not set(BUDGETED) & set(chosen.strategies):
+            found.append("matrix.budgets are for the strategies B and C, but matrix.strategies has neither.")
+        if chosen.samples_per_budget < chosen.largest_budget:
+            found.append(f"matrix.budget_samples must be at least the largest budget, {chosen.largest_budget:,}.")
+        return found
 
     def decisive(self) -> dict[str, dict[str, Any]]:
         """What bears on results. Without paths, which may be absolute, and the URI, which may hold a password."""
@@ -142,7 +240,14 @@ class Settings(Section):
             "resources": True,
             "tracking": True,
         }
-        return self.model_dump(mode="json", exclude=left_out)
+        kept = self.model_dump(mode="json", exclude=left_out)
+        kept["matrix"] |= {"augmentations": list(self.set_names), "budget_samples": self.matrix.samples_per_budget}
+        kept["augmentations"] = {
+            name: written.model_copy(update={"function": Path(written.function).name}).model_dump(exclude_defaults=True)
+            for name, written in self.augmentations.items()
+            if name in self.set_names
+        }
+        return kept
 
 
 def resolve_path(study: Path, typed: str) -> Path:

@@ -65,6 +65,7 @@ def describe_change(before: Matrix | None, after: Matrix, leaving: list[Record])
             changes.append(f"the groups, families or paths ({was['units']:,} units before, {now['units']:,} now)")
         shared = [name for name in after.models if name in before.models]
         changes += [f"{m}'s starting weights" for m in shared if before.models[m].weights != after.models[m].weights]
+        changes += [f"{n}'s function" for n, now in after.functions.items() if before.functions.get(n, now) != now]
     return f"{counted(finished, 'finished trial')} would be set aside. Changed: {'; '.join(changes) or 'the splits'}."
 
 

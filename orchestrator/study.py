@@ -70,6 +70,11 @@ class Study:
         return self.root / "external-images.parquet"
 
     @property
+    def screened_file(self) -> Path:
+        """Exists once `screen` has looked at the images."""
+        return self.splits / "screened.json"
+
+    @property
     def report(self) -> Path:
         return self.root / "report"
 

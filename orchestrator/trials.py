@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..data.files import look_afresh, read_json
-from ..data.strategies import STRATEGIES
+from ..data.strategies import EVERY_STRATEGY, PAPER_AUGMENTATION, WHOLE_BUDGET, variant_name
 
 State = Literal["pending", "running", "interrupted", "failed", "finished"]
 
@@ -18,7 +18,6 @@ EXTERNAL = "external.parquet"
 ARTIFACTS = (SAMPLES, PREDICTIONS, WEIGHTS)
 
 AXES = ("strategy", "model", "fold", "repeat", "augmentation", "budget")
-PAPER_AUGMENTATION, WHOLE_BUDGET = "flips_turns", "all"
 
 
 @dataclass(frozen=True)
@@ -37,15 +36,21 @@ class Trial:
 
     @property
     def test_sets(self) -> tuple[str, ...]:
-        return STRATEGIES[self.strategy].test_sets
+        return EVERY_STRATEGY[self.strategy].test_sets
+
+    @property
+    def variant(self) -> str:
+        return variant_name(self.augmentation, self.budget)
 
     @cached_property
     def folder_name(self) -> str:
         model = re.sub(r"[^\w.]+", "_", self.model)[:60]
-        return f"{self.strategy}-{model}-r{self.repeat}-f{self.fold}-{self.id[:12]}"
+        variant = re.sub(r"\W+", "_", self.variant)
+        return f"{self.strategy}-{model}{variant and '-'}{variant}-r{self.repeat}-f{self.fold}-{self.id[:12]}"
 
     def __str__(self) -> str:
-        return f"{self.strategy} {self.model} fold {self.fold}" + (f" repeat {self.repeat}" if self.repeat > 1 else "")
+        named = f"{self.model} ({self.variant})" if self.variant else self.model
+        return f"{self.strategy} {named} fold {self.fold}" + (f" repeat {self.repeat}" if self.repeat > 1 else "")
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def read_record(folder: Path, max_epochs: int | None, live_lease: str | None = N
     look_afresh(folder.parent, folder)
     result = read_json(folder / RESULT)
     if result and _is_whole(folder, result):
-        if result["stopped_early"] or result["epochs_done"] >= (max_epochs or 0):
+        if result["stopped_early"] or result.get("lead_epochs", result["epochs_done"]) >= (max_epochs or 0):
             return Record(folder, "finished", result)
         if not (folder / FAILURE).exists():
             return Record(folder, "pending", result)

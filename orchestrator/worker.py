@@ -5,7 +5,7 @@ import os
 import platform
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,23 +15,26 @@ import numpy as np
 import torch
 
 from ..analysis.metrics import tally
+from ..data.augmentations import Augmentation
 from ..data.cache import PixelCache
 from ..data.dataset import Dataset
 from ..data.files import share, write_json
-from ..data.leaks import leak_of, prove
-from ..data.splits import Samples, read_deal
-from ..data.strategies import STRATEGIES
+from ..data.leaks import leak_of
+from ..data.splits import Samples
+from ..data.strategies import EVERY_STRATEGY
+from ..training.augmenter import Augmenter
 from ..training.checkpoints import write_tensors
 from ..training.devices import Device, use_device
 from ..training.feed import Feed
 from ..training.history import History
 from ..training.loop import DivergedError, Outcome, StoppedError, Training, Twin, train
 from ..training.models import load_model
+from ..training.recipe import Recipe
 from ..training.scoring import score
 from .failures import Kind, record_failure
+from .identities import set_of, trial_seed
 from .jobs import Job, Sweep
 from .model_store import starting_weights
-from .planning import trial_seed
 from .trial_tables import prediction_table, read_table, write_predictions, write_samples, write_table
 from .trials import ARTIFACTS, CHECKPOINT, EXTERNAL, FAILURE, FAILURE_LOG, PROGRESS, RESULT, WEIGHTS, Trial, read_record
 
@@ -88,40 +91,59 @@ def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
     def table(samples: Samples) -> np.ndarray:
         return np.column_stack([rows[samples.images], samples.views, dataset.labels[samples.images]])
 
+    feeds: dict[Augmentation | None, Feed] = {}
+
+    def feed(trial: Trial, has_its_set: bool) -> Feed:
+        if (chosen := set_of(trial, sweep.sets) if has_its_set else None) not in feeds:
+            keys = np.zeros(len(cache), np.uint64)
+            keys[rows] = dataset.keys if chosen else 0
+            augmenter = chosen and Augmenter(chosen, sweep.seed, keys, sweep.study.models)
+            feeds[chosen] = Feed(cache.pixels(), spec, device, sweep.recipe.batch_size, augmenter=augmenter)
+        return feeds[chosen]
+
     def twin(one: _Started) -> Twin:
         def report(done: float, saved: History) -> None:
             _write_progress(sweep, one, {"epochs_done": done, "history": saved.to_json()})
 
-        return Twin(one.trial.id, table(one.split[1]), table(one.split[2]), one.folder / CHECKPOINT, report)
+        strategy = EVERY_STRATEGY[one.trial.strategy]
+        # Only F deals its test samples out of the set's views. The others test on the paper's, so that sets compare.
+        own = feed(one.trial, strategy.augments_validation), feed(one.trial, strategy.leak == "test")
+        return Twin(one.trial.id, table(one.split[1]), table(one.split[2]), one.folder / CHECKPOINT, report, *own)
 
     samples, *others = (table(one.split[0]) for one in started.values())
     if not all(np.array_equal(samples, other) for other in others):
         raise ValueError("Trials with different training samples were scheduled as twins.")
-    seed = trial_seed(sweep.seed, job.trials[0])
+    first, recipe, lead = job.trials[0], sweep.recipe, _lead_result(sweep, job.trials[0])
+    if lead:
+        recipe = replace(recipe, max_epochs=lead["kept_epoch"], patience=lead["kept_epoch"], keep="last")
+    seed = trial_seed(sweep.seed, first)
     where = f"{hardware['device']} ({hardware['precision']}, {hardware['trials_on_device']} at once)"
 
     def goes_eager(why: str) -> None:
         hardware["eager_because"] = why
 
     weights = starting_weights(sweep.study, spec)
-    training = Training(spec, sweep.recipe, len(dataset.classes), seed, samples, weights, where, goes_eager)
-    feed = Feed(cache.pixels(), spec, device, sweep.recipe.batch_size)
+    training = Training(spec, recipe, len(dataset.classes), seed, samples, weights, where, goes_eager)
+    training_feed = feed(first, EVERY_STRATEGY[first.strategy].augments_training)
     previous: Outcome | None = None
-    for outcome in train(training, list(map(twin, started.values())), feed, sweep.lease):
+    for outcome in train(training, list(map(twin, started.values())), training_feed, sweep.lease):
         one = started[outcome.twin.key]
         if previous and previous.weights is outcome.weights:
             share(started[previous.twin.key].folder / WEIGHTS, one.folder / WEIGHTS, sweep.lease.folder)
         else:
             write_tensors(outcome.weights, [one.folder / WEIGHTS], sweep.lease)
-        _finish(sweep, one, dataset, outcome)
+        _finish(sweep, one, dataset, outcome, recipe, lead)
         unfinished.remove(one.trial)
         previous = outcome
 
 
+def _lead_result(sweep: Sweep, trial: Trial) -> dict[str, Any] | None:
+    lead = sweep.leads.get(trial)
+    return lead and read_record(sweep.study.trials / lead.folder_name, sweep.recipe.max_epochs).facts
+
+
 def _start(sweep: Sweep, trial: Trial, dataset: Dataset, hardware: dict[str, Any]) -> _Started:
-    strategy, folder = STRATEGIES[trial.strategy], sweep.study.trials / trial.folder_name
-    split = read_deal(sweep.deal_files[trial.repeat - 1]).split(dataset, strategy, trial.fold)
-    counts = prove(dataset, split, strategy, sweep.by_unit)
+    folder, (split, counts) = sweep.study.trials / trial.folder_name, sweep.rules[trial].proved(dataset)
     earlier = read_record(folder, sweep.recipe.max_epochs).facts
     facts = {
         "trial": trial.axes | {"id": trial.id},
@@ -148,7 +170,9 @@ def _write_progress(sweep: Sweep, started: _Started, progress: dict[str, Any]) -
     write_json(started.folder / PROGRESS, facts, sweep.lease.folder, durable=False)
 
 
-def _finish(sweep: Sweep, started: _Started, dataset: Dataset, outcome: Outcome) -> None:
+def _finish(
+    sweep: Sweep, started: _Started, dataset: Dataset, outcome: Outcome, recipe: Recipe, lead: dict[str, Any] | None
+) -> None:
     folder, test, history = started.folder, started.split[2], outcome.history
     write_predictions(folder, sweep.lease.folder, started.trial, dataset, test, outcome.logits)
     labels = dataset.labels[test.images]
@@ -156,14 +180,16 @@ def _finish(sweep: Sweep, started: _Started, dataset: Dataset, outcome: Outcome)
     result = started.facts | {
         "epochs_done": len(history),
         "history": history.to_json(),
-        "kept_epoch": history.kept_epoch(sweep.recipe),
-        "stopped_early": history.stopped_early(sweep.recipe),
+        "kept_epoch": history.kept_epoch(recipe),
+        "stopped_early": history.stopped_early(recipe),
         "test_seconds": outcome.test_seconds,
         "trained_on": outcome.hardware,
         "tests": {name: tally(labels[cases[name]], outcome.logits[cases[name]]) for name in started.trial.test_sets},
         "file_bytes": {name: (folder / name).stat().st_size for name in ARTIFACTS},
         "ended_at": time.time(),
     }
+    if lead:  # it is final, or waits for a higher cap, as its lead does
+        result |= {"stopped_early": lead["stopped_early"], "lead_epochs": lead["epochs_done"]}
     write_json(folder / RESULT, result, sweep.lease.folder)
     sweep.lease.remove(folder / PROGRESS)
     if result["stopped_early"]:
@@ -192,7 +218,7 @@ def _hardware(device: Device, sweep: Sweep) -> dict[str, Any]:
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = ("augsweep", "torch", "torchvision", "timm", "ray", "numpy", "pillow")
+    packages = ("augsweep", "torch", "torchvision", "timm", "kornia", "ray", "numpy", "pillow")
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..data.views import make_views, view_table
+from .augmenter import Augmenter
 from .devices import Device
 from .recipe import ModelSpec, Recipe
 
@@ -18,8 +19,19 @@ _WINDOW_BYTES = 64 << 20
 _USABLE_SHARE = 0.8  # of a GPU's memory; the rest is for scoring and fragmentation
 
 
+def _augmented_window_bytes(device: Device) -> int:
+    """Transforms hold a window many times over, as floats: in a CPU's cache, or in a twentieth of a GPU's memory."""
+    if not device.is_gpu:
+        return 256 << 10
+    return min(32 << 20, int(torch.cuda.get_device_properties(device.where).total_memory * device.memory_share / 1000))
+
+
 class Feed:
-    """The CPU reads the shared cache in place. A GPU holds all of it if that fits, else a window that is refilled."""
+    """The CPU reads the shared cache in place. A GPU holds all of it if that fits, else a window that is refilled.
+
+    An `augmenter` makes its views as the window is filled. That keeps them out of a CUDA graph, which could not
+    capture every transform, and spreads their kernel launches over many steps.
+    """
 
     def __init__(
         self,
@@ -28,9 +40,12 @@ class Feed:
         device: Device,
         batch_size: int = Recipe.batch_size,
         window_rows: int | None = None,
+        augmenter: Augmenter | None = None,
     ) -> None:
         self.device = device
-        self._pixels = pixels
+        self._pixels, self._augmenter = pixels, augmenter
+        if window_rows is None and augmenter:
+            window_rows = max(1, _augmented_window_bytes(device) // pixels[0].nbytes)
         if window_rows is None and device.is_gpu:
             free, total = torch.cuda.mem_get_info(device.where)
             if pixels.nbytes + spec.job_bytes(batch_size) > _USABLE_SHARE * min(free, total * device.memory_share):
@@ -52,21 +67,27 @@ class Feed:
         if self._window_rows and len(self._store) < (rows := max(self._window_rows, batch_size)):
             self._store = self._store.new_zeros((rows, *self._pixels.shape[1:]))
 
-    def batches(self, samples: np.ndarray, bounds: Sequence[int]) -> Iterator[torch.Tensor]:
-        """The samples between each two `bounds`, for `inputs`. Each is valid until the next is asked for."""
+    def batches(self, samples: np.ndarray, bounds: Sequence[int], skip: int = 0) -> Iterator[torch.Tensor]:
+        """The samples between each two `bounds`, for `inputs`. Each is valid until the next is asked for.
+
+        Skipping batches moves no window, so that a resumed epoch makes its views in the same company, bit for bit.
+        """
         if not self._window_rows:
-            yield from self._upload(samples[bounds[0] : bounds[-1]]).split(np.diff(bounds).tolist())
+            yield from self._upload(samples[bounds[skip] : bounds[-1]]).split(np.diff(bounds[skip:]).tolist())
             return
         longest = int(np.diff(bounds).max())
         self.reserve(longest)
-        per_window = len(self._store) // longest
-        for first in range(0, len(bounds) - 1, per_window):
+        per_window = max(1, self._window_rows // longest)
+        for first in range(skip - skip % per_window, len(bounds) - 1, per_window):
             inner = bounds[first : first + per_window + 1]
             window = samples[inner[0] : inner[-1]].copy()
-            gathered = self._pixels[window[:, ROW]]  # while the GPU still works on the last window
-            self._store[: len(window)].copy_(torch.from_numpy(gathered))
+            images = torch.from_numpy(self._pixels[window[:, ROW]])  # while the GPU still works on the last window
+            if self._augmenter:
+                images = self._augmenter(images.to(self.device.where), window[:, ROW], window[:, VIEW])
+                window[:, VIEW] = 0
+            self._store[: len(window)].copy_(images)
             window[:, ROW] = np.arange(len(window))
-            yield from self._upload(window).split(np.diff(inner).tolist())
+            yield from self._upload(window).split(np.diff(inner).tolist())[max(0, skip - first) :]
 
     def inputs(self, batch: torch.Tensor) -> torch.Tensor:
         """Normalised (n, 3, size, size) views, channels last in memory."""

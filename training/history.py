@@ -10,9 +10,9 @@ from .recipe import Recipe
 class Epoch:
     train_loss: float
     train_accuracy: float
-    val_loss: float
-    val_accuracy: float
-    val_balanced_accuracy: float
+    val_loss: float | None  # None with no validation part
+    val_accuracy: float | None
+    val_balanced_accuracy: float | None
     fit_seconds: float
     validation_seconds: float
     ended_at: float  # Unix time
@@ -35,7 +35,7 @@ class History:
     def best_epoch(self, recipe: Recipe) -> int:
         """Counted from 1, and 0 before the first. A tie goes to the earlier epoch."""
         sign = -1 if recipe.stop_metric == "loss" else 1
-        scores = [sign * getattr(epoch, f"val_{recipe.stop_metric}") for epoch in self.epochs]
+        scores = [sign * (getattr(epoch, f"val_{recipe.stop_metric}") or 0) for epoch in self.epochs]
         return scores.index(max(scores)) + 1 if scores else 0
 
     def kept_epoch(self, recipe: Recipe) -> int:

@@ -41,6 +41,9 @@ class Twin:
     checkpoint: Path
     # Hears the epochs done, with a fraction, and those that are safe in a checkpoint.
     report: Callable[[float, History], None] = lambda done, saved: None
+    # Where their views are of another set than the training samples'.
+    validation_feed: Feed | None = None
+    test_feed: Feed | None = None
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ class _Pass:
         self.stepper = self.stepper or fastest_stepper(self.step, samples, self.bounds, self.training.goes_eager)
         self.step.model.train()
         self.fit_clock = time.perf_counter()
-        for batch in self.feed.batches(samples, self.bounds[position.step :]):
+        for batch in self.feed.batches(samples, self.bounds, position.step):
             device.seed(seed + position.step)
             self.stepper(batch)
             position.step += 1
@@ -154,7 +157,7 @@ class _Pass:
         epochs = {}
         for twin in self.twins:
             started = time.perf_counter()
-            logits = score(self.step.model, self.feed, twin.validation, self._tick)
+            logits = score(self.step.model, twin.validation_feed or self.feed, twin.validation, self._tick)
             self._check_finite(logits, "model's output")
             epochs[twin.key] = Epoch(
                 train_loss=loss,
@@ -179,18 +182,18 @@ class _Pass:
                 continue
             epoch = history.kept_epoch(self.recipe)
             if (key := (epoch, twin.test.tobytes())) not in scored:
-                scored[key] = self._test(epoch, twin.test)
+                scored[key] = self._test(epoch, twin)
             self.saver.wait()
             yield Outcome(twin, history, self.kept[epoch], *scored[key], self.position.hardware)
             self.twins = [other for other in self.twins if other is not twin]
             del self.position.histories[twin.key]
 
-    def _test(self, epoch: int, samples: np.ndarray) -> tuple[np.ndarray, float]:
+    def _test(self, epoch: int, twin: Twin) -> tuple[np.ndarray, float]:
         started, model = time.perf_counter(), self.step.model
         if epoch != self.position.epoch:
             model = copy.deepcopy(model)  # the other twin, or a checkpoint, still needs the live weights
             model.load_state_dict(self.kept[epoch])
-        logits = score(model, self.feed, samples, self._tick)
+        logits = score(model, twin.test_feed or self.feed, twin.test, self._tick)
         self._check_finite(logits, "model's output")
         return logits, time.perf_counter() - started
 

@@ -1,6 +1,7 @@
 """Scoring samples with a model that isn't learning."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,9 +24,13 @@ def scoring_batch_size(feed: Feed) -> int:
     return min(max(4, pixels // feed.image_size**2), 1024)
 
 
-def score(model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], None] = lambda: None) -> np.ndarray:
+def score(
+    model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], None] = lambda: None, batch_size: int = 0
+) -> np.ndarray:
     """(samples, classes) logits. Draws no random numbers, and leaves the model in evaluation mode."""
-    count, batch_size = len(samples), scoring_batch_size(feed)
+    count, batch_size = len(samples), batch_size or scoring_batch_size(feed)
+    if not count:
+        return np.empty((0, 0), np.float32)
     if feed.device.is_gpu:  # fill the last batch: cuDNN would tune itself again for each new length
         samples = np.pad(samples, ((0, -count % batch_size), (0, 0)), mode="edge")
     bounds = [*range(0, len(samples), batch_size), len(samples)]
@@ -41,7 +46,9 @@ def score(model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], 
     return logits[:count].cpu().numpy()
 
 
-def validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+def validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    if not len(labels):
+        return dict.fromkeys(("val_loss", "val_accuracy", "val_balanced_accuracy"))
     right = logits.argmax(axis=1) == labels
     sizes = np.bincount(labels)
     return {

@@ -3,8 +3,9 @@
 import base64
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure as Canvas
 
 from ...data.spreadsheets import write_csv
 from ..wording import LEAK_KEY, LEAK_MARKS, MINUS, MISSING
-from .style import STYLE
+from .style import MODELS_PER_FIGURE, STYLE
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -60,9 +61,17 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Listing:
+    code: str
+
+
+Parts = Iterator[str | Table | Figure]
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[str | Table | Figure]
+    parts: Sequence[str | Table | Figure | Listing]
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,14 @@ class Document:
     cautions: list[str]
     sections: list[Section]
     more_data: dict[str, pd.DataFrame]  # behind figures only
+    subject: str = "which part of the data to augment, and when"
+
+
+def paged(name: str, caption: str, draw: Callable[[list[str]], Canvas], models: list[str]) -> Parts:
+    """A figure for each few models, so that each fits a page."""
+    for page, first in enumerate(range(0, len(models), MODELS_PER_FIGURE), 1):
+        some = models[first : first + MODELS_PER_FIGURE]
+        yield Figure(name if page == 1 else f"{name}-{page}", caption, partial(draw, some))
 
 
 def write_document(document: Document, folder: Path) -> None:

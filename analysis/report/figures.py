@@ -1,6 +1,5 @@
 """The report's figures."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,14 +13,14 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from ...data.strategies import STRATEGIES, furthest_leak
 from ..findings import CELL, HEADLINE_METRICS, Findings
 from ..wording import METRIC_NAMES, MINUS, marked
-from .style import COLOURS, DASHES, MARKERS, MODEL_STYLES, PAGE_INCHES
+from .style import COLOURS, DASHES, MARKERS, MODEL_STYLES, PAGE_INCHES, canvas, width_for, wrapped
 
 _ROW_INCHES = 0.145
 
 
 def forest(findings: Findings, models: Sequence[str]) -> Figure:
     cells = findings.cells[findings.cells["model"].isin(models)]
-    figure, axes = _canvas(0.75 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, len(HEADLINE_METRICS))
+    figure, axes = canvas(0.75 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, len(HEADLINE_METRICS))
     heights = _label_ways(axes, cells)
     for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
         rows = cells[CELL].merge(findings.summary[findings.summary["metric"] == metric])
@@ -33,7 +32,7 @@ def forest(findings: Findings, models: Sequence[str]) -> Figure:
 
 def external(findings: Findings, models: Sequence[str]) -> Figure:
     cells = findings.cells[findings.cells["model"].isin(models)].merge(findings.external)
-    figure, [panel] = _canvas(0.95 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, 1, width=5.2)
+    figure, [panel] = canvas(0.95 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, 1, width=5.2)
     heights = _label_ways([panel], cells)
     _whiskers(panel, heights, cells, cells["accuracy"], cells["low"], cells["high"])
     panel.hlines(heights - 0.35, 100 * cells["external_low"], 100 * cells["external_high"], "0.55", linewidth=0.7)
@@ -44,22 +43,8 @@ def external(findings: Findings, models: Sequence[str]) -> Figure:
     return figure
 
 
-def comparisons(findings: Findings) -> Figure:
-    rows, leaks = findings.comparisons, leak_by_strategy(findings)
-    figure, [panel] = _canvas(0.6 + 0.24 * len(rows), 1, 1)
-    heights = -np.arange(len(rows))
-    panel.axvline(0, color="0.4", linewidth=0.8)
-    panel.hlines(heights, 100 * rows["low"], 100 * rows["high"], "black", linewidth=1)
-    fills = np.where(rows["verdict"] == "inconclusive", "white", "black")
-    panel.scatter(100 * rows["difference"], heights, 22, fills, edgecolors="black", zorder=3)
-    labels = [f"{row['question']}: {pair_name(row, leaks)}" for row in rows.to_dict("records")]
-    panel.set(yticks=heights, yticklabels=labels, ylim=(0.4 - len(rows), 0.6), xlabel="Difference in accuracy (points)")
-    panel.grid(axis="x")
-    return figure
-
-
 def validation_against_test(findings: Findings) -> Figure:
-    figure, [panel] = _canvas(3.2, 1, 1, width=5.4)
+    figure, [panel] = canvas(3.2, 1, 1, width=5.4)
     cells = findings.judged
     for strategy, rows in cells.groupby("strategy"):
         panel.plot(
@@ -76,14 +61,14 @@ def validation_against_test(findings: Findings) -> Figure:
 
 
 def learning_curves(findings: Findings, curves: pd.DataFrame, models: Sequence[str]) -> Figure:
-    figure, axes = _canvas(4.1, 2, len(models), width=_width_for(models), sharex="col")
+    figure, axes = canvas(4.1, 2, len(models), width=width_for(models), sharex="col")
     for column, model in enumerate(models):
         upper, lower = axes[column], axes[len(models) + column]
         for strategy, rows in curves[curves["model"] == model].groupby("strategy"):
             look = _look(str(strategy), markevery=max(1, len(rows) // 5), markersize=3)
             upper.plot(rows["epoch"], 100 * rows["val_accuracy"], **look)
             lower.plot(rows["epoch"], rows["train_loss"], **look)
-        upper.set_title(_wrapped(model, len(models)))
+        upper.set_title(wrapped(model, len(models)))
         lower.set_xlabel("Epoch")
         lower.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes[0].set_ylabel("Validation accuracy (%)")
@@ -93,7 +78,7 @@ def learning_curves(findings: Findings, curves: pd.DataFrame, models: Sequence[s
 
 
 def roc_curves(findings: Findings, models: Sequence[str]) -> Figure:
-    figure, axes = _canvas(2.7 if len(models) > 2 else 3.4, 1, len(models), width=_width_for(models), sharey=True)
+    figure, axes = canvas(2.7 if len(models) > 2 else 3.4, 1, len(models), width=width_for(models), sharey=True)
     for panel, model in zip(axes, models, strict=True):
         panel.plot([0, 100], [0, 100], color="0.75", linewidth=0.6)
         for strategy, rows in findings.roc[findings.roc["model"] == model].groupby("strategy"):
@@ -101,7 +86,7 @@ def roc_curves(findings: Findings, models: Sequence[str]) -> Figure:
             x, y = (100 * np.append(0, rows[f"{kind}_positive_rate"]) for kind in ("false", "true"))
             panel.plot(x, y, **look)
         panel.set(
-            title=_wrapped(model, len(models)),
+            title=wrapped(model, len(models)),
             xlabel=f"100 {MINUS} specificity (%)",
             aspect=1,
             xticks=[0, 50, 100],
@@ -114,7 +99,7 @@ def roc_curves(findings: Findings, models: Sequence[str]) -> Figure:
 
 def confusion(matrix: pd.DataFrame) -> Figure:
     side = min(PAGE_INCHES, 2.0 + 0.36 * len(matrix))
-    figure, [panel] = _canvas(side - 0.3, 1, 1, width=side + 0.3)
+    figure, [panel] = canvas(side - 0.3, 1, 1, width=side + 0.3)
     counts = matrix.to_numpy()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     panel.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
@@ -133,7 +118,7 @@ def confusion(matrix: pd.DataFrame) -> Figure:
 
 def by_unit(findings: Findings) -> Figure:
     leaks, means = leak_by_strategy(findings), findings.units.groupby(["strategy", "unit"])["accuracy"].mean()
-    figure, [panel] = _canvas(2.5, 1, 1, width=5.2)
+    figure, [panel] = canvas(2.5, 1, 1, width=5.2)
     for place, strategy in enumerate(leaks):
         values = 100 * means[strategy].to_numpy()
         spread = (np.arange(len(values)) * 0.618 % 1 - 0.5) * 0.5  # the same place for a unit under each strategy
@@ -147,7 +132,7 @@ def by_unit(findings: Findings) -> Figure:
 
 
 def against_time(findings: Findings, models: Sequence[str]) -> Figure:
-    figure, axes = _canvas(2.5, 1, len(HEADLINE_METRICS))
+    figure, axes = canvas(2.5, 1, len(HEADLINE_METRICS))
     ways = findings.summary.merge(findings.cells[[*CELL, "train_seconds"]]).query("strategy != 'F'")
     for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
         for model, (colour, marker, dashes) in zip(models, MODEL_STYLES, strict=False):
@@ -184,20 +169,6 @@ def leak_by_strategy(findings: Findings) -> dict[str, str]:
 
 def pair_name(row: Any, leaks: dict[str, str]) -> str:
     return f" {MINUS} ".join(marked(row[side], leaks[row[side]]) for side in ("strategy", "reference"))
-
-
-def _canvas(
-    height: float, rows: int, columns: int, width: float = PAGE_INCHES, **shared: Any
-) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width, height), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
-    for panel in axes:
-        panel.locator_params(nbins=5, steps=[1, 2, 5, 10])
-    return figure, axes
-
-
-def _width_for(models: Sequence[str]) -> float:
-    return PAGE_INCHES if len(models) > 1 else 5.4
 
 
 def _label_ways(axes: Sequence[Axes], cells: pd.DataFrame) -> np.ndarray:
@@ -238,7 +209,3 @@ def _strategy_legend(figure: Figure, findings: Findings, where: Any, columns: in
     handles = [Line2D([], [], **_look(strategy, linestyle=DASHES[strategy] if lines else "")) for strategy in leaks]
     labels = [f"{marked(strategy, leak)} {STRATEGIES[strategy].name}" for strategy, leak in leaks.items()]
     figure.legend(handles, labels, loc=where, ncols=columns, handlelength=3 if lines else 1)
-
-
-def _wrapped(name: str, panels: int) -> str:
-    return "\n".join(textwrap.wrap(name, 96 // max(panels, 2)))

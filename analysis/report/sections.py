@@ -1,6 +1,6 @@
 """What the report says, section by section."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,9 +8,13 @@ import pandas as pd
 
 from ...data.errors import counted
 from .. import answer
-from ..findings import CELL, HEADLINE_METRICS, Findings
+from ..budgets import budget_sentences
+from ..controls import control_sentences
+from ..findings import CELL, HEADLINE_METRICS, Findings, mean_curves
 from ..methods import methods
+from ..overview import Overview
 from ..paper import CITATION, beside_the_paper, setting_differences
+from ..sets import set_sentences
 from ..wording import (
     LEAK_KEY,
     METRIC_NAMES,
@@ -18,44 +22,49 @@ from ..wording import (
     listed,
     marked,
     named,
-    p_value,
     percent,
     points,
     signed,
     with_interval,
 )
-from . import figures
-from .document import Document, Figure, Section, Table
+from . import budgets, figures, variants
+from .differences import differences
+from .document import Document, Figure, Parts, Section, Table, paged
 from .figures import leak_by_strategy, pair_name
-from .style import MODELS_PER_FIGURE
 
-Parts = Iterator[str | Table | Figure]
 _MOST_UNITS_SHOWN, _MOST_CLASSES_SHOWN = 200, 30
 
 
-def compose(findings: Findings) -> Document:
+def compose(study: Overview) -> Document:
+    findings = study.main
     sections = {
-        "Scores": _scores,
-        "Comparisons": _comparisons,
-        "Leaks": _leaks,
-        "External test set": _external,
-        "Original and augmented test sets": _test_sets,
-        "Patients and slides": _units,
-        "Classes": _classes,
-        "Training and its cost": _cost,
-        "Beside the paper": _paper,
-        "Methods": lambda findings: iter([methods(findings)]),
+        "Scores": _scores(findings),
+        "Comparisons": _comparisons(findings),
+        "Augmentation sets": variants.sets(study),
+        "Controls": variants.controls(study),
+        "Budgets": budgets.section(study),
+        "Leaks": _leaks(findings),
+        "External test set": _external(findings),
+        "Original and augmented test sets": _test_sets(findings),
+        "Patients and slides": _units(findings),
+        "Classes": _classes(findings),
+        "Training and its cost": _cost(findings),
+        "Beside the paper": _paper(findings),
+        "Methods": [methods(findings)],
     }
-    filled = [Section(title, parts) for title, write in sections.items() if (parts := list(write(findings)))]
-    more = {"summary": findings.summary, "roc": findings.roc, "curves": _mean_curves(findings), "units": findings.units}
-    return Document(
-        findings.evidence.name,
-        answer.headline(findings),
-        answer.sentences(findings),
-        answer.cautions(findings),
-        filled,
-        {name: table for name, table in more.items() if len(table)},
-    )
+    filled = [Section(title, parts) for title, written in sections.items() if (parts := list(written))]
+    more = {
+        "summary": study.summary,
+        "roc": findings.roc,
+        "curves": mean_curves(findings.evidence),
+        "units": findings.units,
+    }
+    if study.budgets:
+        more |= {"budget_curves": study.budgets.curves, "newly_right": study.budgets.newly_right}
+    said = [*set_sentences(study.sets, list(study.by_set)), *answer.sentences(findings)]
+    said += [*control_sentences(study.control_comparisons), *budget_sentences(study.budgets)]
+    tables = {name: table for name, table in more.items() if len(table)}
+    return Document(findings.evidence.name, answer.headline(findings), said, answer.cautions(findings), filled, tables)
 
 
 def _scores(findings: Findings) -> Parts:
@@ -68,6 +77,8 @@ def _scores(findings: Findings) -> Parts:
         f"(augmented). Sensitivity, specificity and AUC {about}. A way marked \u2020 validates on images or patients "
         "that it trained on. One marked \u2021 tests on them too, so its test scores can't be trusted."
     )
+    if "F" in leaks and not evidence.has_paper_views:
+        yield f"F's test part is dealt out of the views of {evidence.augmentation}, so it is compared on its originals."
     caption = (
         "Test scores with 95 % intervals. Filled marks are original test sets and open ones augmented. A dotted line, "
         f"if in range, is the accuracy of always naming the commonest class. {LEAK_KEY}"
@@ -100,22 +111,10 @@ def _comparisons(findings: Findings) -> Parts:
             "E and F mix patients as well as copies, and train on more distinct images than D. "
             "Their differences from D are the sum of these effects, not the effect of augmentation alone."
         )
-    caption = f"Differences with 95 % intervals. Filled marks are significant after Holm's correction. {LEAK_KEY}"
-    yield Figure("comparisons", caption, partial(figures.comparisons, findings))
-    shown = {
-        "Comparison": [pair_name(row, leaks) for row in records],
-        "Effect of": list(rows["question"]),
-        "Test set": list(rows["test_set"]),
-        "Points": list(map(points, rows["difference"])),
-        "95 % interval": [f"{points(r['low'])} to {points(r['high'])}" if r["folds"] > 1 else MISSING for r in records],
-        "p": list(map(p_value, rows["p"])),
-        "Holm p": list(map(p_value, rows["p_holm"])),
-        "Verdict": list(rows["verdict"]),
-    }
     caption = "Paired differences in accuracy."
     if not rows["planned"].all():
         caption += " The rows about replacing the default are adjusted among all rows, the others among themselves."
-    yield Table("comparisons", caption, pd.DataFrame(shown), rows, text_columns=3)
+    yield from differences("comparisons", rows, [pair_name(row, leaks) for row in records], caption)
 
 
 def _leaks(findings: Findings) -> Parts:
@@ -269,7 +268,9 @@ def _classes(findings: Findings) -> Parts:
 
 def _cost(findings: Findings) -> Parts:
     caption = f"Learning curves: means over folds, for as long as half of them were still training. {LEAK_KEY}"
-    yield from _paged(findings, "curves", caption, partial(figures.learning_curves, findings, _mean_curves(findings)))
+    yield from _paged(
+        findings, "curves", caption, partial(figures.learning_curves, findings, mean_curves(findings.evidence))
+    )
     if not len(costs := findings.costs):
         return
     if findings.evidence.runs.groupby("model")["hardware"].nunique().max() > 1:
@@ -309,12 +310,7 @@ def _paper(findings: Findings) -> Parts:
 def _paged(
     findings: Findings, name: str, caption: str, draw: Callable[[list[str]], Any], rows: pd.DataFrame | None = None
 ) -> Parts:
-    """A figure for each few of the models in `rows`, so that each fits a page."""
-    models = list((findings.cells if rows is None else rows)["model"].unique())
-    for page, first in enumerate(range(0, len(models), MODELS_PER_FIGURE), 1):
-        yield Figure(
-            name if page == 1 else f"{name}-{page}", caption, partial(draw, models[first : first + MODELS_PER_FIGURE])
-        )
+    return paged(name, caption, draw, list((findings.cells if rows is None else rows)["model"].unique()))
 
 
 def _ways(rows: pd.DataFrame) -> dict[str, list[Any]]:
@@ -327,9 +323,3 @@ def _ways(rows: pd.DataFrame) -> dict[str, list[Any]]:
 def _metric(findings: Findings, name: str) -> list[str]:
     rows = findings.summary[findings.summary["metric"] == name]
     return list(map(with_interval, rows["estimate"], rows["low"], rows["high"]))
-
-
-def _mean_curves(findings: Findings) -> pd.DataFrame:
-    by_epoch = findings.evidence.epochs.groupby(["strategy", "model", "epoch"])
-    means = by_epoch[["train_loss", "train_accuracy", "val_loss", "val_accuracy"]].mean().assign(trials=by_epoch.size())
-    return means[2 * means["trials"] >= means.groupby(["strategy", "model"])["trials"].transform("max")].reset_index()

@@ -1,6 +1,11 @@
 """One look for all figures. Colours are Okabe and Ito's, and never the only cue, so that grey print works."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 PAGE_INCHES = 7.2
 MODELS_PER_FIGURE = 4
@@ -34,3 +39,21 @@ STYLE: Any = {
     "svg.hashsalt": "augsweep",
     "pdf.fonttype": 42,
 }
+
+
+def canvas(
+    height: float, rows: int, columns: int, width: float = PAGE_INCHES, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+    for panel in axes:
+        panel.locator_params(nbins=5, steps=[1, 2, 5, 10])
+    return figure, axes
+
+
+def width_for(models: Sequence[str]) -> float:
+    return PAGE_INCHES if len(models) > 1 else 5.4
+
+
+def wrapped(name: str, panels: int) -> str:
+    return "\n".join(textwrap.wrap(name, 96 // max(panels, 2)))

@@ -5,8 +5,10 @@ import tempfile
 from pathlib import Path
 
 from ...analysis import answer
-from ...analysis.findings import Findings, analyse, best_model
+from ...analysis.findings import Findings, best_model
 from ...analysis.model_card import honest_score, model_card
+from ...analysis.overview import overview
+from ...analysis.sets import set_sentences
 from ...analysis.wording import named
 from ...data.errors import InputError, counted, some
 from ...training.kept_model import KeptModel
@@ -26,6 +28,7 @@ def export(
     model: str | None = None,
     fold: int | None = None,
     repeat: int = 1,
+    augmentation: str | None = None,
     quiet: bool = False,
 ) -> Path:
     """Write the recommended strategy's best model, or the named ones, as an ensemble of its folds or one `fold`."""
@@ -33,16 +36,28 @@ def export(
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{out} already exists. Choose another folder, or delete it.")
     matrix, records = load_finished(opened)
-    named_axes = {"strategy": strategy, "model": model, "fold": fold, "repeat": repeat}
+    named_axes = {"strategy": strategy, "model": model, "fold": fold, "repeat": repeat, "augmentation": augmentation}
     try:
         wanted = select(matrix.trials, {axis: value for axis, value in named_axes.items() if value is not None})
     except InputError as error:
         raise InputError(
             *(problem.replace("--only ", "--").replace("=", " ", 1) for problem in error.problems)
         ) from None
-    findings = analyse(gather(opened, matrix, records))
+    whole = overview(gather(opened, matrix, records))
+    if not (findings := whole.by_set.get(wanted[-1].augmentation) if augmentation else whole.main):
+        raise InputError(f"No trial with the augmentation set {augmentation} has finished.")
     strategy, model, why, is_selected = _choose(findings, strategy and wanted[0].strategy, model and wanted[0].model)
-    members = [trial for trial in wanted if (trial.strategy, trial.model) == (strategy, model)]
+    if not augmentation and strategy != "B":
+        why = " ".join([why, *set_sentences(whole.sets, list(whole.by_set))[:1]])
+        is_selected |= findings.evidence.augmentation != next(iter(whole.by_set))
+    key = findings.evidence.key(strategy, model)
+    members = [
+        trial
+        for trial in matrix.trials
+        if (trial.strategy, trial.model, trial.augmentation, trial.budget) == key
+        and trial.repeat == repeat
+        and fold in (None, trial.fold)
+    ]
     if lacking := [t for t in members if records[t].state != "finished" or not (records[t].folder / WEIGHTS).exists()]:
         raise InputError(f"There are no finished weights for {some(lacking)}. Run them, or choose a fold with --fold.")
 
@@ -59,6 +74,7 @@ def export(
         (folder / "README.md").write_text(model_card(findings, strategy, model, len(names), why, is_selected), "utf-8")
         folder.rename(target)
     what = f"fold {fold}" if fold else f"an ensemble of {counted(len(names), 'fold')}"
+    what += f" ({members[0].variant})" if members[0].variant else ""
     terminal.say(f"Wrote {model} with {named(strategy)}, {what}, to {out}.", "bold")
     terminal.say(" ".join([why, *honest_score(findings, strategy, model, is_selected)]))
     for caution in answer.cautions(findings):

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ...data.errors import InputError, counted
-from ...data.leaks import leak_of, prove
-from ...data.strategies import STRATEGIES, furthest_leak
+from ...data.leaks import leak_of
+from ...data.strategies import furthest_leak
+from ..contact_sheet import write_contact_sheet
+from ..displays import ARM, arm_name
 from ..estimates import disk_bytes, planned_seconds
 from ..jobs import make_jobs, width
 from ..matrix import Matrix
@@ -25,7 +27,7 @@ class Preview:
     trials: list[Trial]
     to_run: list[Trial]
     runs: int
-    splits: pd.DataFrame  # a row for each (strategy, repeat, fold): its parts' sizes, what they share, and `leak`
+    splits: pd.DataFrame  # a row for each trial of one model: its parts' sizes, what they share, and `leak`
     seconds: tuple[float, float]  # if every trial stops as early as it can, and if none stops early
     disk_bytes: tuple[float, float]
     warnings: list[str]
@@ -41,6 +43,7 @@ def plan(
     _show_data(terminal, made)
     splits = _proved_splits(made)
     _show_splits(terminal, splits)
+    terminal.say(f"What each augmentation set does: {write_contact_sheet(made)}")
 
     leaving = displaced(opened, matrix)
     records = _records_after_shelving(made, leaving)
@@ -96,11 +99,11 @@ def _records_after_shelving(made: Plan, leaving: list[Record]) -> dict[Trial, Re
 
 def _proved_splits(made: Plan) -> pd.DataFrame:
     rows = []
-    for letter, repeat, fold in dict.fromkeys((t.strategy, t.repeat, t.fold) for t in made.matrix.trials):
-        split = made.deals[repeat - 1].split(made.dataset, STRATEGIES[letter], fold)
-        counts = prove(made.dataset, split, STRATEGIES[letter], made.by_unit)
-        rows.append({"strategy": letter, "repeat": repeat, "fold": fold, "leak": leak_of(counts)} | counts)
-    return pd.DataFrame(rows)
+    for trial, rule in made.rules.items():
+        if trial.model == made.settings.matrix.models[0]:
+            _, counts = rule.proved(made.dataset)
+            rows.append(trial.axes | {"leak": leak_of(counts)} | counts)
+    return pd.DataFrame(rows).drop(columns="model")
 
 
 def _show_data(terminal: Terminal, made: Plan) -> None:
@@ -117,11 +120,11 @@ def _show_data(terminal: Terminal, made: Plan) -> None:
 def _show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
     terminal.say("\nSamples in a fold, and the images/units that training shares with each other part (means)", "bold")
     grid = table("strategy", "leak", "train", "validation", "test", "shared: validation", "shared: test", left=2)
-    for letter, folds in splits.groupby("strategy"):
+    for _, folds in splits.groupby(ARM, sort=False):
         mean = folds.mean(numeric_only=True)
         leak = furthest_leak(folds["leak"])
         grid.add_row(
-            f"{letter} {STRATEGIES[str(letter)].name}",
+            plain(arm_name(*folds[ARM].iloc[0])),
             leak,
             *(f"{mean[f'{part}_samples']:,.0f}" for part in ("train", "validation", "test")),
             *(

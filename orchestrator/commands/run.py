@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...data.errors import InputError, counted
 from ...data.files import remove_leftovers
+from ...data.strategies import MORE_IMAGES
 from ...training.lease import Lease
 from ..cluster import Address, survey
 from ..displays import show_answer, show_failures, show_results
@@ -66,6 +67,7 @@ def run(
         plan = make_plan(opened, terminal.track)
         matrix, location = plan.matrix, Location.of(opened, plan.settings.tracking)
         wanted = select(matrix.trials, only)
+        wanted = list(dict.fromkeys([*(plan.leads[trial] for trial in wanted if trial in plan.leads), *wanted]))
         asked = plan.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)
         for note in plan.notes:
             terminal.say(note)
@@ -171,7 +173,10 @@ def _work(
                 progress.changed(trial, before, after)
 
             supervisor = Supervisor(plan, slots, records, changed, terminal.say, progress.tick, signals, address)
-            supervisor.see_through(queued)
+            supervisor.see_through([trial for trial in queued if trial not in plan.leads])
+            led = [trial for trial in queued if trial in plan.leads]
+            supervisor.see_through([trial for trial in led if records[plan.leads[trial]].state == "finished"])
         left = [trial for trial in queued if records[trial].state != "finished"]
-        reasons = {trial: (records[trial].failure or {}).get("cause", supervisor.gave_up or "") for trial in left}
+        otherwise = supervisor.gave_up or f"{MORE_IMAGES.letter} waits for C of the same model and fold to finish."
+        reasons = {trial: (records[trial].failure or {}).get("cause", otherwise) for trial in left}
         return reasons if signals else reasons | score_all(supervisor, terminal)

@@ -1,10 +1,10 @@
 """`augsweep status`. It reads only small files, so it is quick, and safe beside a `run`."""
 
 from collections import Counter
-from itertools import product
 from typing import Any, get_args
 
 from ..displays import matrix_view, retry_command, show_failures
+from ..grid import grid
 from ..matrix import Matrix
 from ..settings import Settings
 from ..settings_file import read_settings
@@ -46,9 +46,7 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
 
 
 def _not_yet_run(study: Study, settings: Settings) -> dict[Trial, Record]:
-    chosen = settings.matrix
-    axes = product(chosen.strategies, chosen.models, range(1, chosen.repeats + 1), range(1, chosen.folds + 1))
-    return {Trial(s, model, fold, repeat): Record(study.trials, "pending", {}) for s, model, repeat, fold in axes}
+    return dict.fromkeys(grid(settings, settings.matrix.folds), Record(study.trials, "pending", {}))
 
 
 def _describe(study: Study, trial: Trial, record: Record) -> dict[str, Any]:

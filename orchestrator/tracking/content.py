@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data.files import digest
-from ...data.strategies import STRATEGIES
+from ...data.strategies import EVERY_STRATEGY, WHOLE_BUDGET
 from ..matrix import Matrix
 from ..results import circumstances, measures
 from ..trials import ARTIFACTS, FAILURE_LOG, Record, Trial
@@ -50,7 +50,7 @@ def run_content(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> 
     params |= {
         "test_set": test_set,
         "way": f"{trial.strategy} {test_set}",
-        "strategy_name": STRATEGIES[trial.strategy].name,
+        "strategy_name": EVERY_STRATEGY[trial.strategy].name,
         "image_size": spec.image_size,
         "pretrained": spec.weights is not None,
         "starting_weights": spec.weights or "random",
@@ -59,6 +59,10 @@ def run_content(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> 
         "positive": matrix.positive or "mean of all classes",
         "dataset_digest": matrix.dataset["digest"],
     }
+    written = matrix.settings.get("augmentations", {}).get(trial.augmentation, {})
+    params |= {f"augmentation.{key}": value for key, value in written.items() if key != "function"}
+    if trial.budget != WHOLE_BUDGET:
+        params["budget_samples"] = matrix.settings["matrix"]["budget_samples"]
     if "leak" in facts:
         params["leak"] = facts["leak"]
     tags = {"trial": trial.folder_name, "max_epochs": matrix.max_epochs, "augsweep.names": facts.get("names", "")}

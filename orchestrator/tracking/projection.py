@@ -122,7 +122,7 @@ class Projection:
             Metric(f"epoch/{name}", value, _milliseconds(epoch["ended_at"]), number)
             for number, epoch in enumerate(content.curve[run.epochs_logged :], run.epochs_logged + 1)
             for name, value in epoch.items()
-            if name != "ended_at"
+            if name != "ended_at" and value is not None
         ]
         ended_at, last = _milliseconds(content.ended_at), len(content.curve)
         points += [Metric(name, value, ended_at, last) for name, value in content.outcome.items()]

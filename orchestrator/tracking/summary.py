@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from ...data.files import digest, share
+from ...data.strategies import variant_name
 from ..reporting import read_report, report_files
 from .client import SUMMARY, all_runs, find_experiment
 from .location import Location
@@ -56,8 +57,9 @@ def _cells(location: Location) -> Wanted:
     cells: Wanted = defaultdict(lambda: ({}, {}))
     with (location.study.report / "summary.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
-            params, metrics = cells[way := f"{row['strategy']} {row['test_set']} {row['model']}"]
-            params |= {key: row[key] for key in _PARAMS} | {"way": way.removesuffix(f" {row['model']}")}
+            way, variant = f"{row['strategy']} {row['test_set']}", variant_name(row["augmentation"], row["budget"])
+            params, metrics = cells[f"{way} {row['model']}" + (f" ({variant})" if variant else "")]
+            params |= {key: row[key] for key in _PARAMS} | {"way": way}
             name = _metric_name(row["metric"])
             values = {name: row["estimate"], f"{name}_low": row["low"], f"{name}_high": row["high"]}
             metrics |= {key: float(value) for key, value in values.items() if value}

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import torch
 
+from augsweep.data.augmentations import USUAL_STRENGTHS, Augmentation
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
 from augsweep.data.listing import Source
 from augsweep.data.synthetic import write_tiles
 from augsweep.training import loop
+from augsweep.training.augmenter import Augmenter
 from augsweep.training.checkpoints import snapshot
 from augsweep.training.devices import use_device
 from augsweep.training.feed import Feed
@@ -31,11 +33,11 @@ def random_data(count, size):
     return pixels, np.arange(count)[:, None] % np.array([count, 8, 2])
 
 
-def stepped(model, spec, recipe, graphed, window_rows=None):
+def stepped(model, spec, recipe, graphed, window_rows=None, augmenter=None):
     """The state after an epoch with a short last batch, and why it went eager."""
     pixels, samples = random_data(47, spec.image_size)
     feed, bounds, heard = (
-        Feed(pixels, spec, use_device(True, recipe), window_rows=window_rows),
+        Feed(pixels, spec, use_device(True, recipe), window_rows=window_rows, augmenter=augmenter),
         batch_bounds(47, 10),
         [],
     )
@@ -114,3 +116,17 @@ def test_bf16_reaches_fp32s_accuracy_within_seed_noise(tmp_path):
     fp32, bf16 = (np.array([accuracy(precision, seed) for seed in range(5)]) for precision in ("fp32", "auto"))
     assert fp32.mean() > 0.65
     assert abs(bf16.mean() - fp32.mean()) < max(0.01, 2 * fp32.std(ddof=1))
+
+
+def test_an_augmentation_set_makes_the_cpus_views_and_keeps_the_graph(tmp_path):
+    chosen, (pixels, samples) = Augmentation(flip=True, **USUAL_STRENGTHS), random_data(47, 96)
+    on_cpu, on_gpu = (Augmenter(chosen, 0, np.arange(47, dtype=np.uint64), tmp_path) for _ in range(2))
+    expected = on_cpu(torch.from_numpy(pixels), samples[:, 0], samples[:, 1])
+    found = on_gpu(torch.from_numpy(pixels).cuda(), samples[:, 0], samples[:, 1])
+    assert (found.cpu().int() - expected).abs().max() <= 2
+    spec = describe("small_cnn", 96)
+    (eager, _), (graphed, heard) = (
+        stepped(build_model(spec, 2, 0, None), spec, EXACT, graphed, 25, on_gpu) for graphed in (False, True)
+    )
+    assert heard == []
+    torch.testing.assert_close(graphed, eager)

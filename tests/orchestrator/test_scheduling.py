@@ -3,9 +3,11 @@ from collections import Counter
 
 import pytest
 
+from augsweep import orchestrator
 from augsweep.orchestrator import InputError, run
+from augsweep.orchestrator.cluster import Address
 from augsweep.orchestrator.estimates import span
-from augsweep.orchestrator.resources import Slots, choose_slots
+from augsweep.orchestrator.resources import Node, Slots, choose_slots, cluster_slots
 from augsweep.orchestrator.scheduler.private_ray import start_private_ray
 from augsweep.orchestrator.settings import Resources
 from augsweep.training.recipe import ModelSpec
@@ -64,3 +66,41 @@ def test_ray_is_never_started_with_its_own_defaults(tmp_path, monkeypatch):
 
 def test_span_is_that_of_longest_first():
     assert span([2, 7, 3, 4], slots=2) == 9
+
+
+def node(name, gpus, gigabytes=80, cpus=16, memory=128, problem=""):
+    return Node(name, name, cpus, gpus, memory * 1e9, gigabytes * 1e9, problem)
+
+
+def test_a_clusters_smallest_card_and_the_longest_job_decide_how_cards_are_shared():
+    large, head = [node("one", 4), node("two", 4)], node("head", 0, problem="does not see the study.")
+    assert cluster_slots(Resources(), [head, *large], [SPEC], 10).count == 16
+    assert cluster_slots(Resources(), [*large, node("old", 2, gigabytes=8)], [SPEC], 10).count == 10
+    assert cluster_slots(Resources(), large, [SPEC], 10, width=15).count == 8
+    with pytest.raises(InputError, match="The node head does not see"):
+        cluster_slots(Resources(gpus=0), [head, *large], [SPEC], 10)
+    with pytest.raises(InputError, match="9 GPUs asked for, but the cluster has 8: one has 4 GPUs"):
+        cluster_slots(Resources(gpus=9), large, [SPEC], 10)
+
+
+def test_a_cluster_grows_unless_limited_and_thins_out_every_node_when_memory_runs_out():
+    one, two = node("one", 4), node("two", 4)
+    assert cluster_slots(Resources(), [one], [SPEC], 10).on([one, two]).count == 16
+    assert cluster_slots(Resources(gpus=4), [one], [SPEC], 10).on([one, two]).count == 8
+    slots, counts = cluster_slots(Resources(gpus=0), [one, two], [SPEC], 10), []
+    while slots.fewer() != slots:
+        counts.append((slots := slots.fewer()).room())
+    assert counts == [16, 8, 4, 2]
+
+
+@pytest.mark.parametrize("typed", ["local", "ray://head:10001", "http://head:8265", "head:port", "head:99999", ""])
+def test_an_address_that_is_not_a_heads_is_refused(typed):
+    with pytest.raises(InputError, match="HOST:PORT"):
+        Address.parse(typed)
+
+
+def test_a_node_needs_a_token(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.environ", {"HOME": str(tmp_path)})
+    monkeypatch.delattr("augsweep.orchestrator.commands.node._route_to")  # so that a broken guard can't start Ray
+    with pytest.raises(InputError, match="RAY_AUTH_TOKEN"):
+        orchestrator.node("127.0.0.1:6379")

@@ -8,8 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from augsweep.data.augmentations import USUAL_STRENGTHS, Augmentation
 from augsweep.data.files import seed_from, write_json
 from augsweep.training import loop
+from augsweep.training.augmenter import Augmenter
 from augsweep.training.checkpoints import read_position
 from augsweep.training.devices import use_device
 from augsweep.training.feed import Feed
@@ -47,7 +49,7 @@ def with_dropout(monkeypatch):
     monkeypatch.setattr(loop, "HEARTBEAT_SECONDS", 0)
 
 
-def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_rows=None, reports=None):
+def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_rows=None, reports=None, augmenter=None):
     """What each twin ends with, as plain values. `stop_after` counts progress reports."""
     lease, outcomes, reports = Lease.grant(folder / "leases"), {}, [] if reports is None else reports
 
@@ -57,9 +59,10 @@ def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_r
             lease.request_stop()
 
     twins = [Twin(key, VALIDATION[key], TEST, folder / f"{key}.safetensors", report) for key in keys]
-    feed = Feed(PIXELS, SPEC, use_device(False, recipe), window_rows=window_rows)
+    feed = Feed(PIXELS, SPEC, use_device(False, recipe), window_rows=window_rows, augmenter=augmenter)
     with contextlib.suppress(StoppedError):
-        for outcome in train(Training(SPEC, recipe, 2, 7, TRAIN, None), twins, feed, lease):
+        trained = samples(range(6), 3) if augmenter else TRAIN
+        for outcome in train(Training(SPEC, recipe, 2, 7, trained, None), twins, feed, lease):
             outcomes[outcome.twin.key] = {
                 "curve": [(e.train_loss, e.train_accuracy, e.val_loss, e.val_accuracy) for e in outcome.history.epochs],
                 "weights": {key: tensor.numpy().tobytes() for key, tensor in outcome.weights.items()},
@@ -199,3 +202,11 @@ def test_the_stopping_metric_picks_the_epoch(metric, best):
         Recipe(stop_metric=metric, patience=2),
     )
     assert (history.best_epoch(recipe), history.stopped_early(recipe)) == (best, best == 1)
+
+
+@pytest.mark.parametrize("stop_after", [1, 3, 5])
+def test_an_augmentation_set_resumes_bit_for_bit_within_a_window(tmp_path, stop_after):
+    augmenter = Augmenter(Augmentation(flip=True, **USUAL_STRENGTHS), 0, np.arange(30, dtype=np.uint64), tmp_path)
+    options = {"keys": ["second"], "recipe": replace(RECIPE, max_epochs=2), "window_rows": 10, "augmenter": augmenter}
+    assert run(tmp_path / "broken", stop_after=stop_after, **options) == {}
+    assert run(tmp_path / "broken", **options) == run(tmp_path / "unbroken", **options) != {}

@@ -1,0 +1,69 @@
+"""The report's sections on augmentation sets and on controls."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ...data.augmentations import in_words
+from ...data.strategies import BY_IMAGE, DUPLICATES, MORE_IMAGES, furthest_leak
+from ..findings import Findings
+from ..overview import Overview
+from ..sets import strategy_for_sets
+from ..wording import MINUS, marked, with_interval
+from .differences import difference_columns, differences
+from .document import Parts, Table
+from .figures import leak_by_strategy, pair_name
+
+_CONTROLS = {
+    DUPLICATES.letter: "trains on unchanged duplicates in place of views, so it makes C's steps on B's pictures",
+    BY_IMAGE.letter: "is split image by image, so it leaks patients as F does, but none of the augmented copies",
+    MORE_IMAGES.letter: "trains on E's training samples, which leave no clean validation part, for as many epochs "
+    "as C kept in that fold",
+}
+
+
+def sets(study: Overview) -> Parts:
+    if len(by_set := study.by_set) < 2:
+        return
+    written = study.main.evidence.settings.get("augmentations", {})
+    yield " ".join(f"In {name}, an image is joined by {in_words(written.get(name))}." for name in by_set)
+    yield (
+        "Strategies A to E are tested on the same samples whatever the set. F is tested on its own set's views, so its "
+        f"scores don't compare across sets. The other sections are about {study.main.evidence.augmentation}."
+    )
+    if len(rows := study.sets):
+        pairs = [f"{row['strategy']} {MINUS} {row['reference']}" for row in rows.to_dict("records")]
+        yield from differences("sets", rows, pairs, f"Paired differences under strategy {strategy_for_sets(by_set)}.")
+    yield _accuracies("set_scores", by_set)
+    within = {name: found for name, found in by_set.items() if len(found.comparisons)}
+    if within:
+        rows = pd.concat(found.comparisons.assign(augmentation=name) for name, found in within.items())
+        pairs = [pair_name(row, leak_by_strategy(within[row["augmentation"]])) for row in rows.to_dict("records")]
+        shown = {"Set": list(rows["augmentation"]), "Comparison": pairs, "Test set": list(rows["test_set"])}
+        caption = "The strategies' paired differences within each set, adjusted set by set."
+        yield Table("set_strategies", caption, pd.DataFrame(shown | difference_columns(rows)), rows, 3, folded=True)
+
+
+def controls(study: Overview) -> Parts:
+    if not (found := study.controls):
+        return
+    name, leaks = found.evidence.augmentation, leak_by_strategy(found)
+    yield " ".join(f"{letter} {how}." for letter, how in _CONTROLS.items() if letter in leaks) + f" The set is {name}."
+    if BY_IMAGE.letter in leaks:
+        yield "What is put down to leaked copies includes that F trains on more distinct images."
+    if len(rows := study.control_comparisons):
+        runs = (found.evidence.whole or found.evidence).runs
+        leaks = {str(letter): furthest_leak(each) for letter, each in runs.groupby("strategy")["leak"]}
+        pairs = [pair_name(row, leaks) for row in rows.to_dict("records")]
+        yield from differences("controls", rows, pairs, "Paired differences, adjusted among themselves.")
+    yield _accuracies("control_scores", {name: found})
+
+
+def _accuracies(name: str, by_set: Mapping[str, Findings]) -> Table:
+    rows = pd.concat((found.judged.assign(augmentation=key) for key, found in by_set.items()), ignore_index=True)
+    rows["shown"] = list(map(with_interval, rows["accuracy"], rows["low"], rows["high"]))
+    rows["heading"] = list(map(marked, rows["strategy"], rows.groupby("strategy")["leak"].transform(furthest_leak)))
+    wide = rows.pivot_table("shown", ["model", "augmentation"], "heading", aggfunc="first", sort=False)
+    shown = wide.fillna("").rename_axis(["Model", "Set"]).reset_index()
+    caption = "Accuracy in % (95 % interval) on the original test set; for F, on its augmented one."
+    return Table(name, caption, shown, rows.drop(columns=["shown", "heading"]), text_columns=2)
