@@ -14,7 +14,8 @@ from ..data.errors import InputError
 from ..data.files import read_json, write_json
 
 # 2: families of copies are searched for unless study.toml says otherwise.
-FORMAT = 2
+# 3: augmentation sets, controls and budgets. Earlier formats need no change, and may gain them.
+FORMAT = 3
 
 StudyPath = str | os.PathLike[str]
 

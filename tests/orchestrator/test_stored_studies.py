@@ -30,8 +30,8 @@ def test_a_stored_study_opens_whole(tmp_path, number, no_ray):
     assert_frame_equal(scores(study)[results.columns], results)
     assert_frame_equal(pd.read_csv(study / "report/summary.csv")[summary.columns], summary)
     assert [found.info.status for found in mlflow_runs(study, view=3)] == ["FINISHED"] * len(results)
-    stored = pd.read_parquet(next(study.glob("trials/B-*-f1-*/predictions.parquet"))).query("view == 0")
-    labelled = predict(export(study, tmp_path / "model", fold=1, quiet=True), study / "tiles", quiet=True)
+    stored = pd.read_parquet(next(study.glob("trials/B-small_cnn-r1-f1-*/predictions.parquet"))).query("view == 0")
+    labelled = predict(export(study, tmp_path / "model", strategy="B", fold=1, quiet=True), study / "tiles", quiet=True)
     assert len(stored.merge(labelled, on=["path", "predicted"])) == len(stored)
 
 
