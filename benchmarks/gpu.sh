@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The GPU tests, then the GPU benchmark. Installs nothing: it needs torch, torchvision, safetensors, pandas and pytest.
+# The GPU tests, then the GPU benchmark. Installs nothing: it needs torch, torchvision, safetensors, pandas and pytest,
+# and for augmentation sets kornia and timm.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -14,4 +15,5 @@ export PYTHONPATH=$links
 status=0
 "$python" -m pytest -q --noconftest tests/gpu || status=$?
 "$python" benchmarks/epochs.py "$@"
+if "$python" -c 'import kornia, timm'; then "$python" benchmarks/augmentations.py --gpu; fi
 exit $status

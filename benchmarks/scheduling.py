@@ -33,6 +33,14 @@ def spans(seconds: list[float], workers: int) -> np.ndarray:
         return np.array([np.loadtxt(Path(scratch) / str(job)) for job in range(len(seconds))])
 
 
+def in_order(seconds: np.ndarray, workers: int) -> float:
+    """The span if each job in turn took the next free worker at once."""
+    ends = np.zeros(workers)
+    for job in seconds:
+        ends[ends.argmin()] += job
+    return ends.max()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=4)
@@ -44,9 +52,15 @@ def main() -> None:
     # Longest first by what can be known beforehand; early stopping then makes each up to half as long again, or less.
     expected = np.sort(np.repeat(np.outer(MODELS, JOBS).ravel(), FOLDS))[::-1] * options.longest
     seconds = expected * np.random.default_rng(0).uniform(0.5, 1.5, len(expected))
-    span = np.ptp(spans(seconds.tolist(), options.workers))
-    busy = seconds.sum() / options.workers / span
-    print(f"The paper's 80 jobs on {options.workers} workers: {span:.1f} s, {busy:.1%} busy")
+    for gpus in (4, 8, 16, 24, 32, 64):
+        print(f"With no overhead, {gpus} GPUs are {seconds.sum() / in_order(seconds, gpus):.1f} times as fast as one")
+    times = spans(seconds.tolist(), options.workers)
+    span, most = np.ptp(times), max(((times[:, 0] <= start) & (start < times[:, 1])).sum() for start in times[:, 0])
+    print(
+        f"The paper's 80 jobs on {options.workers} workers: {span:.1f} s against {in_order(seconds, options.workers):.1f} s "
+        f"with no overhead; the longest job takes {seconds.max():.1f} s. {seconds.sum() / options.workers / span:.1%} busy, "
+        f"at most {most} at once, {seconds.sum() / span:.1f} times as fast as one"
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ class Supervisor:
     gave_up: str | None = None
     deaths: int = 0  # of workers, since the number of slots last changed
     _attempts: Counter[tuple[Trial, str]] = field(default_factory=Counter)  # by kind of failure
-    _nodes: dict[str, Node] = field(default_factory=dict)
+    _nodes: dict[str, Node] | None = None  # as last heard of
     _failed_in_a_row: list[tuple[str, str]] = field(default_factory=list)  # model, cause
 
     def see_through(self, trials: list[Trial]) -> None:
@@ -75,7 +75,7 @@ class Supervisor:
         return Request(work, make_sweep(self.plan, lease, slots), jobs, slots, cluster)
 
     def note_nodes(self, nodes: Sequence[Node]) -> None:
-        before = self._nodes or {node.id: node for node in self.slots.nodes}
+        before = {node.id: node for node in self.slots.nodes} if self._nodes is None else self._nodes
         self._nodes, self.slots = {node.id: node for node in self.slots.wanted(nodes)}, self.slots.on(nodes)
         for node in (node for key, node in before.items() if key not in self._nodes):
             self.say(f"The node {node.name} has left.")

@@ -21,6 +21,6 @@ def testbed():
         yield bed
     finally:
         bed.remove()
-        for log in sorted(folder.glob("*.log")) + list(folder.glob("study/logs/ray.log")):
+        for log in sorted(folder.glob("*[!0-9].log")) + list(folder.glob("study/logs/ray.log")):
             print(f"--- {log.name}\n{log.read_text()[-9000:]}")  # which pytest shows after a failure
         shutil.rmtree(folder)

@@ -165,8 +165,9 @@ def test_every_run_is_there_once_after_nodes_the_head_and_mlflow_have_failed(tes
 
         def is_training():
             assert driver.poll() is None, "the study ended before every fault was caused"
+            later = {folder.name for folder in study.glob(".leases/*")} - earlier
             written = filter(None, map(read_json, study.glob("trials/*/progress.json")))
-            return any(p["hardware"]["host"] == host and p["lease"] not in earlier and p["history"] for p in written)
+            return any(p["hardware"]["host"] == host and p["lease"] in later and p["history"] for p in written)
 
         wait_until(is_training, 240)
 

@@ -119,6 +119,7 @@ def test_bf16_reaches_fp32s_accuracy_within_seed_noise(tmp_path):
 
 
 def test_an_augmentation_set_makes_the_cpus_views_and_keeps_the_graph(tmp_path):
+    pytest.importorskip("kornia")
     chosen, (pixels, samples) = Augmentation(flip=True, **USUAL_STRENGTHS), random_data(47, 96)
     on_cpu, on_gpu = (Augmenter(chosen, 0, np.arange(47, dtype=np.uint64), tmp_path) for _ in range(2))
     expected = on_cpu(torch.from_numpy(pixels), samples[:, 0], samples[:, 1])

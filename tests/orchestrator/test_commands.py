@@ -45,7 +45,7 @@ def test_init_writes_the_papers_settings(tiles, tmp_path, monkeypatch):
     assert status("a/study", quiet=True)["runs"] == {"finished": 0, "total": 220}
     with pytest.raises(InputError, match="already exists"):
         init("a/study", tiles)
-    file.write_text(file.read_text().replace("\n# ", "\n").replace("# An augsweep", "#"))
+    file.write_text(file.read_text().replace("# An aug", "#").replace("\n# ", "\n"))
     assert read_settings(file).training.weights == {"resnet101": "resnet101.pth"}  # every example is valid
 
 
