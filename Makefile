@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/augsweep demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 faults: install
 	$(BIN)/pytest -m faults

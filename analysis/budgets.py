@@ -11,7 +11,7 @@ from ..data.strategies import WHOLE_BUDGET
 from .comparisons import Question, answered
 from .findings import Findings, mean_curves
 from .sets import NONE
-from .wording import difference_in_words, percent
+from .wording import difference_in_words
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Budgets:
     points: pd.DataFrame  # a row for each (arm, model, images): accuracy on the original test set
     curves: pd.DataFrame  # and for each of their epochs
     gains: pd.DataFrame  # a row for each (set, images): C against B, and what that is `worth`
+    overall: pd.DataFrame  # a row for each set: the same over all budgets
     followed: tuple[str, str]  # the arm and model of `newly_right`
     newly_right: pd.DataFrame  # a row for each image that the smallest budget got wrong and a larger one right
 
@@ -39,12 +40,22 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
 
     points = gathered([found.judged for found in limited.values()])
     points = points[["arm", "model", "images", "accuracy", "low", "high", "trials", "planned_trials"]]
-    asked = [
-        Question(name, NONE, str(images), found.marks_of("C"), found.marks_of("B"))
-        for (name, images), found in limited.items()
-    ]
     evidence = next(iter(limited.values())).evidence
-    gains = answered(asked, evidence.units).rename(columns={"strategy": "arm", "question": "images"})
+    total = evidence.settings["matrix"]["budget_samples"]
+    with_copies = {key: found for key, found in limited.items() if key[1] < total}
+
+    def question(name: str, budgets: list[int]) -> Question:
+        """Budgets are pooled as models are."""
+        own, plain = (
+            {f"{n} {model}": marks for n in budgets for model, marks in limited[name, n].marks_of(letter).items()}
+            for letter in "CB"
+        )
+        return Question(name, NONE, str(budgets[0]), own, plain)
+
+    names = dict.fromkeys(name for name, _ in with_copies)
+    overall = answered([question(name, [n for own, n in with_copies if own == name]) for name in names], evidence.units)
+    gains = answered([question(name, [images]) for name, images in with_copies], evidence.units)
+    gains = gains.rename(columns={"strategy": "arm", "question": "images"})
     gains = gains.astype({"images": int})
     worth = [_worth(points, row["arm"], row["images"]) for row in gains.to_dict("records")]
     gains[["accuracy", "worth", "worth_is"]] = pd.DataFrame(worth, columns=["accuracy", "worth", "worth_is"])
@@ -57,7 +68,7 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
         if arm in (name, NONE) and (marks := found.marks.get(("B" if arm == NONE else "C", model)))
     }
     curves = gathered([mean_curves(found.evidence) for found in limited.values()], "epoch").drop(columns="strategy")
-    return Budgets(points, curves, gains, (arm, model), _newly_right(pd.DataFrame(right), evidence.images))
+    return Budgets(points, curves, gains, overall, (arm, model), _newly_right(pd.DataFrame(right), evidence.images))
 
 
 def equivalent_images(budgets: np.ndarray, accuracies: np.ndarray, accuracy: float) -> tuple[float, str]:
@@ -75,15 +86,19 @@ def worth_in_words(worth: float, worth_is: str) -> str:
 
 
 def budget_sentences(budgets: Budgets | None) -> list[str]:
+    if not budgets:
+        return []
     said = []
-    for arm, rows in budgets.gains.groupby("arm", sort=False) if budgets else ():
-        # The smallest budget, so that the example isn't picked for its result.
-        row = rows.to_dict("records")[0]
-        doubt = ", which is inconclusive" if row["verdict"] == "inconclusive" else ""
+    for overall in budgets.overall.to_dict("records"):
+        rows = budgets.gains[budgets.gains["arm"] == overall["strategy"]]
+        first, *others = map(worth_in_words, rows["worth"], rows["worth_is"])
+        smallest, *larger = rows["images"]
+        worths = [f"{smallest:,} images did as well as {first} without"]
+        worths += [f"{images:,} as {worth}" for images, worth in zip(larger, others, strict=True)]
+        doubt = ", which is inconclusive" if overall["verdict"] == "inconclusive" else ""
         said.append(
-            f"With {arm}, {row['images']:,} images reached {percent(row['accuracy'])} %, as "
-            f"{worth_in_words(row['worth'], row['worth_is'])} would without augmentation: "
-            f"a change of {difference_in_words(row)}{doubt}."
+            f"With {overall['strategy']}, {'; '.join(worths)}. "
+            f"Over these budgets it changed accuracy by {difference_in_words(overall)}{doubt}."
         )
     return said
 

@@ -10,17 +10,17 @@ from .wording import difference_in_words
 # By control: what is split, and its two parts as (strategy, reference, what the difference is due to).
 _SPLITS = {
     DUPLICATES.letter: (
-        "C's gain over B",
+        "the gap between C and B",
         (DUPLICATES.letter, "B", "more steps"),
         ("C", DUPLICATES.letter, "the augmented views"),
     ),
     BY_IMAGE.letter: (
-        "F's optimism over C",
+        "the gap between F and C",
         (BY_IMAGE.letter, "C", "leaked patients"),
         ("F", BY_IMAGE.letter, "leaked copies"),
     ),
     MORE_IMAGES.letter: (
-        "E's edge over C",
+        "the gap between E and C",
         (MORE_IMAGES.letter, "C", "more distinct images"),
         ("E", MORE_IMAGES.letter, "stopping on a leaked validation part"),
     ),

@@ -14,7 +14,7 @@ from .sets import choose_set, set_comparisons
 
 @dataclass(frozen=True)
 class Overview:
-    main: Findings  # of the recommended set, on the largest budget
+    main: Findings  # of the recommended set, on the largest budget that has copies
     parts: dict[tuple[str, str], Findings]  # by (set, budget)
     sets: pd.DataFrame
     controls: Findings | None
@@ -34,7 +34,9 @@ class Overview:
 
 def overview(evidence: Evidence) -> Overview:
     parts = {key: analyse(evidence.part(*key, STRATEGIES)) for key in _keys(evidence)}
-    budget = next(iter(parts))[1]
+    # One that is as large as what it is filled up to has no room for copies, and so nothing to say about them.
+    total = str(evidence.settings["matrix"].get("budget_samples"))
+    budget = min((budget for _, budget in parts), key=lambda budget: budget == total)
     by_set = {name: found for (name, its_budget), found in parts.items() if its_budget == budget}
     sets = set_comparisons(by_set)
     main = by_set[chosen := choose_set(sets, list(by_set))]

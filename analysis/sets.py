@@ -23,12 +23,11 @@ def set_comparisons(by_set: Mapping[str, Findings]) -> pd.DataFrame:
     if not others or not (letter := strategy_for_sets(by_set)):
         return pd.DataFrame()
     asked = [
-        Question(name, NONE, f"{name} under {letter}", found.marks_of(letter), found.marks_of("B"))
+        Question(name, NONE, "augmenting", found.marks_of(letter), found.marks_of("B"))
         for name, found in by_set.items()
     ]
     asked += [
-        Question(name, first_name, f"replacing {first_name}", found.marks_of(letter), first.marks_of(letter))
-        for name, found in others
+        Question(name, first_name, "the set", found.marks_of(letter), first.marks_of(letter)) for name, found in others
     ]
     # A test set that leaks rewards the set that remembers best.
     return answered(asked, first.evidence.units).assign(is_clean=first.tests_are_clean)

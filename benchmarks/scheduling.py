@@ -56,11 +56,9 @@ def main() -> None:
         print(f"With no overhead, {gpus} GPUs are {seconds.sum() / in_order(seconds, gpus):.1f} times as fast as one")
     times = spans(seconds.tolist(), options.workers)
     span, most = np.ptp(times), max(((times[:, 0] <= start) & (start < times[:, 1])).sum() for start in times[:, 0])
-    print(
-        f"The paper's 80 jobs on {options.workers} workers: {span:.1f} s against {in_order(seconds, options.workers):.1f} s "
-        f"with no overhead; the longest job takes {seconds.max():.1f} s. {seconds.sum() / options.workers / span:.1%} busy, "
-        f"at most {most} at once, {seconds.sum() / span:.1f} times as fast as one"
-    )
+    ideal, busy = in_order(seconds, options.workers), seconds.sum() / options.workers / span
+    print(f"The paper's 80 jobs on {options.workers} workers: {span:.1f} s against {ideal:.1f} s with no overhead")
+    print(f"{busy:.1%} busy, at most {most} at once; the longest job takes {seconds.max():.1f} s")
 
 
 if __name__ == "__main__":

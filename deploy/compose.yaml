@@ -22,6 +22,7 @@ services:
 
   mlflow:
     image: augsweep
+    pull_policy: build
     build:
       context: ..
       dockerfile: deploy/Dockerfile

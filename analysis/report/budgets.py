@@ -45,8 +45,9 @@ def section(study: Overview) -> Parts:
             "Worth, in plain images": list(map(worth_in_words, gains["worth"], gains["worth_is"])),
         }
         caption = (
-            "Each budget with augmentation against the same without, averaged over models. Its worth is read off a "
-            "rising fit to the accuracies without augmentation, and is no surer than the difference beside it."
+            "Each budget that has room for copies, with augmentation against without, averaged over models. "
+            "Its worth is read off a rising fit to the accuracies without augmentation, "
+            "and is no surer than the difference beside it."
         )
         yield Table("budget_gains", caption, pd.DataFrame(shown | difference_columns(gains)), gains)
     wide = points.assign(shown=list(map(with_interval, points["accuracy"], points["low"], points["high"])))
@@ -66,8 +67,8 @@ def section(study: Overview) -> Parts:
             yield "The pixel cache is gone, so the newly right images are only listed, in newly_right.csv."
             return
         caption = (
-            f"Test images that {model} with {arm} first gets right at each budget, in most repeats, with their true "
-            "classes. Those that stay right come first; newly_right.csv has all."
+            f"Test images that {model} with {arm} first gets right at each budget, in over half of the repeats, "
+            "with their true classes. Those that stay right come first; newly_right.csv has all."
         )
         yield Figure("newly_right", caption, partial(_newly_right, found, rows, pixels))
 

@@ -8,31 +8,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from ...analysis.report.document import write_document
 from ...analysis.report.screen import compose, shown_table
 from ...analysis.screening import judge, predictions
 from ...analysis.wording import percent
-from ...data.augmentations import Augmentation
-from ...data.cache import PixelCache
-from ...data.errors import InputError
 from ...data.files import write_json
 from ...data.strategies import VIEWS
-from ...training.augmenter import Augmenter
-from ...training.devices import use_device
-from ...training.features import PIXEL_SIDE, frozen_features, pixel_features
-from ...training.recipe import SMALL_CNN, ModelSpec, Recipe
-from ..inputs import Inputs, checked_inputs
-from ..model_store import starting_weights, stored_model
-from ..screening import TRANSFORMS, draw_rounds, pool_of, suggested_set
+from ...training.features import PIXEL_SIDE
+from ..inputs import checked_inputs
+from ..screen_features import features_of, network_for, working_size
+from ..screening import draw_rounds, pool_of, suggested_set
 from ..settings import Settings
 from ..settings_file import read_settings, set_text
 from ..study import Study, StudyPath
 from ..terminal import Terminal, plain, table
 
-PIXELS, QUICK_NETWORK = "pixels", "timm/mobilenetv3_small_100.lamb_in1k"
-_NETWORK_SIDE, _PIXELS_SIDE = 96, 64
 _BAR_CELLS = 24
 _STYLES = {"helps": "green", "harms": "red"}
 
@@ -50,14 +41,14 @@ def screen(
     """Tell, with a quick linear model, which transforms keep the label. `features` is "pixels" or a model's name."""
     terminal, opened = Terminal(quiet=quiet), Study.open(study)
     settings = read_settings(opened.settings_file)
-    spec = _network(opened, settings, features)
-    size = spec.image_size if spec else min(settings.training.image_size or _PIXELS_SIDE, _PIXELS_SIDE)
+    spec = network_for(opened, settings, features)
+    size = working_size(settings, spec)
     inputs = checked_inputs(opened, [], terminal.track, only_size=size)
     dataset, seed = inputs.dataset, settings.matrix.seed
     pool = pool_of(dataset, next(iter(inputs.deals.values())), seed)
     rounds = draw_rounds(dataset, pool, train_images, seed)
     trained = np.unique(np.concatenate([train for train, _ in rounds]))
-    originals, copies = _features(opened, inputs, spec, size, pool, trained, terminal)
+    originals, copies = features_of(opened, inputs, spec, pool, trained, terminal.track)
     labels, train_size = dataset.labels[pool], round(np.mean([len(train) for train, _ in rounds]))
     predicted = predictions(originals, copies, labels, rounds, terminal.track)
     rows = judge(predicted, labels, dataset.units[pool], dataset.classes, train_size / len(pool))
@@ -92,49 +83,6 @@ def screen(
         terminal.warn(caution)
     terminal.say(f"The chart: {page}\nTo run what seems safe, paste this at the end of study.toml:\n\n{to_paste}")
     return Screened(rows, suggested, page)
-
-
-def _network(study: Study, settings: Settings, features: str | None) -> ModelSpec | None:
-    training = settings.training
-    is_pretrained = training.pretrained and settings.matrix.models != (SMALL_CNN,)
-    if (name := features or (QUICK_NETWORK if is_pretrained else PIXELS)).lower() == PIXELS:
-        return None
-    try:
-        spec = stored_model(study, name, training.model_copy(update={"pretrained": True, "image_size": _NETWORK_SIDE}))
-    except InputError as error:
-        cause = str(error).removeprefix("matrix.models: ").partition(" Name a local file")[0]
-        raise InputError(f"--features: {cause} `--features {PIXELS}` needs no network.") from None
-    if not spec.weights:
-        raise InputError(f"--features: {name} has no pretrained weights. Use `{PIXELS}`, or a model that has.")
-    return spec
-
-
-def _features(
-    study: Study,
-    inputs: Inputs,
-    spec: ModelSpec | None,
-    size: int,
-    pool: np.ndarray,
-    trained: np.ndarray,
-    terminal: Terminal,
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Of the pool's originals, and by transform of a copy of each that is `trained` on."""
-    extract, cache = pixel_features, PixelCache(study.cache, size)
-    if spec and (weights := starting_weights(study, spec)):
-        uses_gpu = inputs.settings.resources.gpus != 0 and torch.cuda.is_available()
-        extract = frozen_features(
-            spec, weights, use_device(uses_gpu, Recipe(precision="fp32"), torch.get_num_threads())
-        )
-    rows = cache.rows()
-    pixels = np.asarray(cache.pixels()[[rows[content] for content in inputs.dataset.images["content"].iloc[pool]]])
-    arms = {name: Augmentation(**{name: value}) for name, value in TRANSFORMS.items()}
-    arms |= {f"set {name}": own for name, own in inputs.sets.items()}
-    originals, copies = extract(pixels, np.arange(len(pool)), None), {}
-    for name, arm in terminal.track(arms.items(), "Transforms", len(arms)):
-        augmenter = Augmenter(arm, inputs.settings.matrix.seed, inputs.dataset.keys[pool], study.models)
-        copies[name] = np.zeros_like(originals)
-        copies[name][trained] = extract(pixels, trained, augmenter)
-    return originals, copies
 
 
 def _free_name(settings: Settings) -> str:

@@ -20,8 +20,8 @@ _PAGE = 1000
 _VIEW = "augsweep"
 SUMMARY = "-summary"
 _COLUMNS = {
-    "": (("accuracy", "auc", "val_accuracy", "epochs"), ("way", "model", "fold", "leak")),
-    SUMMARY: (("accuracy", "accuracy_low", "accuracy_high", "auc"), ("way", "model", "leak")),
+    "": (("accuracy", "auc", "val_accuracy", "epochs"), ("way", "model", "fold", "leak", "augmentation", "budget")),
+    SUMMARY: (("accuracy", "accuracy_low", "accuracy_high", "auc"), ("way", "model", "leak", "augmentation", "budget")),
 }
 
 

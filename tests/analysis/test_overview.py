@@ -34,7 +34,7 @@ def study(gains):
     tables["runs"]["leak"] = [EVERY_STRATEGY[letter].leak for letter in tables["runs"]["strategy"]]
     sets = list(dict.fromkeys(name for letter, name, _ in gains if letter != "B"))
     settings = base.settings | {"augmentations": {name: {"stain": 0.3} for name in sets if name != PAPER}}
-    settings["matrix"] |= {"augmentations": sets, "budget_samples": 800}
+    settings["matrix"] |= {"augmentations": sets, "budget_samples": 8000}
     return replace(base, **tables, predictions=predictions, settings=settings)
 
 
@@ -79,12 +79,21 @@ def test_a_budget_is_worth_the_plain_images_that_score_the_same():
     assert found.budgets.gains["worth"].tolist() == pytest.approx([100] * 3, rel=0.3)
     assert found.budgets.gains["verdict"].tolist() == ["higher", "inconclusive", "lower"]
     document = compose(found)
-    assert "10 images reached" in document.answer[-1] and "only 1000 images" in document.cautions[0]
+    assert found.budgets.overall["difference"].item() == pytest.approx(found.budgets.gains["difference"].mean())
+    assert document.answer[-1].startswith("With flips_turns, 10 images did as well as about")
+    assert "only 1000 images" in document.cautions[0]
 
     right = {int(n): found.parts[PAPER, n].marks["C", "model"].right[0, :, 0] == 1 for n in plain}
     for images, expected in ((100, right[100] & ~right[10]), (1000, right[1000] & ~right[100] & ~right[10])):
         listed = found.budgets.newly_right.groupby("images").get_group(images)
         assert sorted(listed.index) == np.flatnonzero(expected).tolist()
+
+
+def test_a_budget_with_no_room_for_copies_is_not_what_the_answer_is_about():
+    gains = {(letter, PAPER, n): 0.05 * (letter == "C" and n == "10") for n in ("8000", "10") for letter in "BC"}
+    found = overview(study(gains))
+    assert found.main.evidence.budget == "10" and found.budgets.gains["images"].tolist() == [10]
+    assert len(found.budgets.points) == 4
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`run --ray` on a head and two nodes, each in a network namespace. `make cluster` runs the slow ones too."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from augsweep.data import errors
 from augsweep.data.files import read_json
 from augsweep.data.synthetic import write_tiles
 from augsweep.orchestrator import run
+from augsweep.orchestrator.scheduler.private_ray import LOOPBACK
 from helpers import AUGSWEEP, contacts, mlflow_runs, scores, trial_files, wait_until, watching, write_study
 from testbed import ADDRESSES, HEAD
 
@@ -116,6 +118,22 @@ def test_an_autoscaler_sees_the_demand_and_an_unfit_newcomer_is_left_out(testbed
     assert driver.wait(400) == 0
     assert log.read_text().count("two (192.0.2.3) does not see") == 1 and "failed" not in log.read_text()
     assert hosts(study) == {"one"}
+
+
+@slow
+def test_rays_own_head_with_the_images_settings_asks_nothing_outside(testbed, reference, tiles):
+    study, log = half_done(testbed, reference, tiles), testbed.folder / "head.calls"
+    dockerfile = (Path(__file__).parents[2] / "deploy/Dockerfile").read_text()
+    assert testbed.call("head", "sh", "-c", re.search("RUN (echo .*bootstrap.*)", dockerfile)[1])[0] == 0
+    assert (testbed.folder / "ray_bootstrap_config.yaml").exists()  # in the testbed's HOME
+    testbed.environment |= dict(re.findall(r"(RAY_\w+)=(\S+)", dockerfile)) | LOOPBACK | {"RAY_AUTH_MODE": "token"}
+    testbed.environment["RAY_TMPDIR"] = str(testbed.disk("head"))
+    options = [f"--node-ip-address={ADDRESSES['head']}", "--num-cpus=2", "--object-store-memory=100000000"]
+    testbed.start("head", *watching(log), "ray", "start", "--head", "--block", *options)
+    wait_until(lambda: "Ray runtime started" in (testbed.folder / "head.log").read_text())
+    assert testbed.call("head", AUGSWEEP, "run", study, "--ray", "auto")[0] == 0
+    assert_same_results(study, reference)
+    assert {str(a) for _, a in contacts(log) if not (a.is_loopback or a.is_unspecified)} == {ADDRESSES["head"]}
 
 
 @pytest.fixture

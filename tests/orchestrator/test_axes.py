@@ -96,7 +96,7 @@ def test_the_report_has_a_section_and_a_sentence_for_each(wide):
         json.loads((wide / "report/report.json").read_text())["answer"],
     )
     assert all(f">{title}</h2>" in page for title in ("Augmentation sets", "Controls", "Budgets"))
-    for start in ("No augmentation set", "Of C's gain", "Of F's optimism", "Of E's edge", "With mine, 2 images"):
+    for start in ("No augmentation set", *(f"Of the gap between {letter}" for letter in "CFE"), "With mine, 2 images"):
         assert sum(sentence.startswith(start) for sentence in answer) == 1
     assert all((wide / f"report/figures/{name}.svg").exists() for name in ("budgets", "budget_curves", "newly_right"))
 
