@@ -10,6 +10,7 @@ import pandas as pd
 from ..analysis.evidence import Evidence
 from ..data.cache import PixelCache
 from ..data.errors import InputError
+from ..data.strategies import STRATEGIES
 from .external import is_scored
 from .matrix import Matrix
 from .results import results_table
@@ -22,9 +23,15 @@ def load_finished(study: Study) -> tuple[Matrix, dict[Trial, Record]]:
     """The current matrix and all its records; refuses a study with no results."""
     matrix = Matrix.load(study)
     records = matrix.records(study, study.live_lease()) if matrix else {}
-    if not matrix or not any(record.state == "finished" for record in records.values()):
-        raise InputError(f"{study.root} has no finished trials yet. Start with `augsweep run`.")
+    if not matrix or not has_findings(records):
+        but = " but controls" * any(record.state == "finished" for record in records.values())
+        raise InputError(f"{study.root} has no finished trials yet{but}. Start with `augsweep run`.")
     return matrix, records
+
+
+def has_findings(records: dict[Trial, Record]) -> bool:
+    """Controls say nothing by themselves."""
+    return any(record.state == "finished" and trial.strategy in STRATEGIES for trial, record in records.items())
 
 
 def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Evidence:

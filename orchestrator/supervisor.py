@@ -103,7 +103,7 @@ class Supervisor:
 
     def _deserves_retry(self, trial: Trial, last: "_Round") -> bool:
         record = self.records[trial]
-        if record.failure and trial in last.begun:
+        if record.failure and trial in last.tried:
             self._attempts[trial, (kind := record.failure["kind"])] += 1
             can_shrink = kind == "memory" and self.slots.fewer() != self.slots
             return can_shrink or self._attempts[trial, kind] < ATTEMPTS.get(kind, 1)
@@ -115,6 +115,7 @@ class _Round:
         self.supervisor, self.plan, self.jobs, self.lease = supervisor, supervisor.plan, jobs, lease
         self.heard: dict[int, tuple[int, float]] = {}  # by running job: its last sign of life, and when that came
         self.begun: set[Trial] = set()
+        self.tried: set[Trial] = set()  # not those that began after the stop, and only returned
         self.short_of_memory = False
         self.abort = "it ended without a word"
         self.last_event_at = time.monotonic()
@@ -159,6 +160,7 @@ class _Round:
             return
         job = self.jobs[event.job]
         self.begun.update(job.trials)
+        self.tried.update(() if self.deadline else job.trials)
         if event.kind == "started":
             self.heard[event.job] = (0, time.monotonic())
             return

@@ -11,6 +11,7 @@ from ...analysis.overview import overview
 from ...analysis.sets import set_sentences
 from ...analysis.wording import named
 from ...data.errors import InputError, counted, some
+from ...data.strategies import CONTROLS
 from ...training.kept_model import KeptModel
 from ..evidence import gather, load_finished
 from ..matrix import select
@@ -43,6 +44,8 @@ def export(
         raise InputError(
             *(problem.replace("--only ", "--").replace("=", " ", 1) for problem in error.problems)
         ) from None
+    if wanted[0].strategy in CONTROLS:
+        raise InputError(f"{wanted[0].strategy} is a control, which is only there to be compared with. Export C.")
     whole = overview(gather(opened, matrix, records))
     if not (findings := whole.by_set.get(wanted[-1].augmentation) if augmentation else whole.main):
         raise InputError(f"No trial with the augmentation set {augmentation} has finished.")

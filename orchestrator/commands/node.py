@@ -29,6 +29,8 @@ def node(
     head_address, own_address = _route_to(where)
     if head and own_address != head_address:
         raise InputError(f"--head: {where.host} is not an address of this machine.")
+    if head and not where.silence():
+        raise InputError(f"--head: something already listens on {where}. Choose another port.")
     options = [f"--num-{kind}={count}" for kind, count in (("cpus", cpus), ("gpus", gpus)) if count is not None]
     options += ["--head", f"--port={where.port}"] if head else [f"--address={head_address}:{where.port}"]
     with tempfile.TemporaryDirectory(prefix="augsweep-node-") as local:  # so that its copy of the pixels ends with it

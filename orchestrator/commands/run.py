@@ -14,6 +14,7 @@ from ...training.lease import Lease
 from ..cluster import Address, survey
 from ..displays import show_answer, show_failures, show_results
 from ..estimates import Countdown, disk_bytes
+from ..evidence import has_findings
 from ..external_scoring import score_all, unscored
 from ..interrupts import on_interrupt, pass_on
 from ..jobs import make_jobs, width
@@ -88,7 +89,8 @@ def run(
                 terminal.say("Nothing to run: these trials have finished.")
             results = write_results(opened, matrix, records)
             if len(results) and not signals:
-                show_answer(terminal, opened, refresh_report(opened, matrix, records))
+                if has_findings(records):
+                    show_answer(terminal, opened, refresh_report(opened, matrix, records))
                 show_results(terminal, results, matrix.trials)
             wait_seconds = wait_seconds if signals else math.inf
         finally:

@@ -62,8 +62,9 @@ class Census:
 
 
 def _on(node_id: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    task: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(function)
     there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(num_cpus=0, max_retries=0, max_calls=1, scheduling_strategy=there)(function).remote(*arguments)
+    return task.options(scheduling_strategy=there).remote(*arguments)
 
 
 def _working_nodes() -> dict[str, dict[str, Any]]:

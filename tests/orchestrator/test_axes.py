@@ -1,14 +1,19 @@
 """Augmentation sets, controls and budgets, through the real scheduler, MLflow and report."""
 
 import json
+import random
 import shutil
 
 import pandas as pd
 import pytest
 from PIL import Image
 
+from augsweep.analysis.overview import overview
+from augsweep.analysis.report.document import Figure
+from augsweep.analysis.report.sections import compose
 from augsweep.data.parallel import silently
 from augsweep.orchestrator import InputError, export, plan, run, status
+from augsweep.orchestrator.evidence import gather, load_finished
 from augsweep.orchestrator.jobs import make_jobs
 from augsweep.orchestrator.planning import make_plan
 from augsweep.orchestrator.settings_file import read_settings
@@ -99,6 +104,28 @@ def test_the_report_has_a_section_and_a_sentence_for_each(wide):
     for start in ("No augmentation set", *(f"Of the gap between {letter}" for letter in "CFE"), "With mine, 2 images"):
         assert sum(sentence.startswith(start) for sentence in answer) == 1
     assert all((wide / f"report/figures/{name}.svg").exists() for name in ("budgets", "budget_curves", "newly_right"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_part_of_the_matrix_can_be_reported(wide, seed):
+    (matrix, records), rng = load_finished(Study(wide)), random.Random(seed)
+    arms = sorted({(trial.strategy, trial.variant) for trial in records})
+    arms = [*rng.sample(arms, 1 + seed), rng.choice([arm for arm in arms if len(arm[0]) == 1])]
+    kept = {t: r for t, r in records.items() if (t.strategy, t.variant) in arms and (t.fold == 1 or rng.random() < 0.6)}
+    document = compose(overview(gather(Study(wide), matrix, kept)))
+    assert f"{len(kept)} of 60 trials" in document.cautions[0]
+    assert len(document.more_data["summary"].drop_duplicates(["strategy", "augmentation", "budget"])) == len(set(arms))
+    for section in document.sections[2:5]:
+        assert all(part.draw().axes for part in section.parts if isinstance(part, Figure))
+
+
+def test_controls_alone_give_results_but_no_report(wide, tmp_path, no_ray):
+    study = shutil.copytree(wide, tmp_path / "study")
+    for folder in study.glob("trials/?-small*"):
+        shutil.rmtree(folder)
+    assert len(run(study, only={"strategy": "C-duplicates"}, quiet=True).results) == 18
+    with pytest.raises(InputError, match="no finished trials yet but controls"):
+        export(study, tmp_path / "model")
 
 
 def test_the_control_without_validation_follows_c_when_the_cap_rises(wide, tiles, tmp_path):

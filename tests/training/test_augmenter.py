@@ -107,7 +107,7 @@ def test_stain_jitter_scales_each_stain_and_leaves_glass_white():
 
 
 def test_brightness_moves_each_channel_apart_and_jitter_keeps_grey_grey():
-    channels = made(0, np.arange(1, 100), pixels=flat(100), channel_brightness=0.2)[:, 0, 0]
+    channels = made(0, np.arange(1, 100), pixels=flat(100), channel_brightness=0.2)[:, 0, 0].astype(int)
     assert (channels.min(), channels.max()) == pytest.approx((80, 120), abs=1)
     assert np.abs(np.corrcoef(channels.T)[0, 1:]).max() < 0.3
     assert np.ptp(made(0, np.arange(1, 30), pixels=flat(100), colour_jitter=0.3), axis=-1).max() <= 1
