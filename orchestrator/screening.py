@@ -17,6 +17,7 @@ from ..data.strategies import TEST
 MOST_IMAGES, ROUNDS = 2000, 20
 _USUAL_TRAINING_IMAGES, _PER_CLASS = 300, 10
 _TOLERATED_LOSS = 0.01
+_MOST_STACKED = 2  # every copy gets all of a set, and they were only screened one at a time
 
 TRANSFORMS: dict[str, Any] = dict.fromkeys(TURNS, True) | USUAL_STRENGTHS
 
@@ -55,11 +56,12 @@ def draw_rounds(dataset: Dataset, pool: np.ndarray, train_images: int | None, se
 
 
 def suggested_set(rows: pd.DataFrame) -> dict[str, Any]:
-    """The transforms that neither harm nor cost over a point, but for turns that together make one that does."""
+    """Of the transforms that neither harm nor cost a point: turns that make none that does, and the best others."""
     single = rows[rows["transform"].isin(list(TRANSFORMS))].sort_values("beyond_duplicate", ascending=False)
     is_safe = (single["verdict"] != "harms") & (single["beyond_duplicate"] > -_TOLERATED_LOSS)
     unsafe, chosen = {TURNS.get(name) for name in single.loc[~is_safe, "transform"]}, {}
     for name in single.loc[is_safe, "transform"]:
-        if unsafe.isdisjoint(Augmentation(**(wider := chosen | {name: TRANSFORMS[name]})).turns):
+        wider = chosen | {name: TRANSFORMS[name]}
+        if unsafe.isdisjoint(Augmentation(**wider).turns) and len(wider.keys() - TURNS) <= _MOST_STACKED:
             chosen = wider
     return {name: value for name, value in TRANSFORMS.items() if name in chosen}

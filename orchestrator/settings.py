@@ -143,7 +143,7 @@ class AugmentationSet(Section):
     fill: Fill = _setting("mirror", 'what those three uncover; or "black", "white"', "mirror")
     stain: Strength = _setting(0.0, "up to this share more or less haematoxylin, and eosin", 0.3, le=1)
     channel_brightness: Strength = _setting(0.0, "the same for red, green and blue", 0.1, le=1)
-    colour_jitter: Strength = _setting(0.0, "the same for brightness, contrast and saturation; hue by 90x", 0.2, le=1)
+    colour_jitter: Strength = _setting(0.0, "the same for brightness, contrast and saturation, and hue", 0.2, le=1)
     blur: Strength = _setting(0.0, "Gaussian, with a deviation up to this share of the side", 0.01, le=0.1)
     erase: Strength = _setting(0.0, "a rectangle of up to this share of the area", 0.2, le=0.9)
     function: Annotated[str, AfterValidator(_function)] = _setting("", "your own, applied last", "mine.py:name")

@@ -69,6 +69,12 @@ def test_safe_flips_are_not_suggested_together_if_they_make_a_harmful_turn():
     assert suggested_set(rows) == {"flip": True, "crop": 0.2}
 
 
+def test_only_the_two_best_of_the_other_transforms_are_stacked():
+    gains = {"shift": 0.01, "stain": 0.03, "blur": 0, "erase": 0.02, "half_turn": 0}
+    rows = pd.DataFrame({"transform": list(gains), "beyond_duplicate": list(gains.values()), "verdict": "unclear"})
+    assert list(suggested_set(rows)) == ["half_turn", "stain", "erase"]
+
+
 def test_frozen_features_screen_the_studys_own_sets_and_the_report_says_so(study, tiles, tmp_path, capsys):
     torch.manual_seed(0)
     save_file(construct(describe("small_cnn", 16), 2).state_dict(), tmp_path / "weights.safetensors")
