@@ -39,17 +39,18 @@ def _letters(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _controls(names: tuple[str, ...]) -> tuple[str, ...]:
-    known = {key: control.name for control in CONTROLS.values() for key in (control.name, control.letter.lower())}
-    if unknown := [name for name in names if name.lower() not in known]:
-        raise ValueError(f"there is no control {unknown[0]!r}; use {', '.join(dict.fromkeys(known.values()))}")
-    return _distinct(tuple(known[name.lower()] for name in names))
+    known = [control.name for control in CONTROLS.values()]
+    meant = [re.sub("[- ]", "_", name.lower()).removeprefix("c_") for name in names]
+    if unknown := [name for name, control in zip(names, meant, strict=True) if control not in known]:
+        raise ValueError(f"there is no control {unknown[0]!r}; use {', '.join(known)}")
+    return _distinct(tuple(meant))
 
 
 def _budgets(written: tuple[str, ...]) -> tuple[str, ...]:
     """The whole first, then from the largest down."""
     numbers = [budget for budget in written if budget.lower() != WHOLE_BUDGET]
     if unfit := [budget for budget in numbers if not re.fullmatch("[1-9][0-9]{0,6}", budget)]:
-        raise ValueError(f'{unfit[0]} is neither a number of images nor "{WHOLE_BUDGET}"')
+        raise ValueError(f'{unfit[0]} is neither a number of images, like 1000, nor "{WHOLE_BUDGET}"')
     return (WHOLE_BUDGET,) * (len(numbers) < len(written)) + tuple(sorted(numbers, key=int, reverse=True))
 
 

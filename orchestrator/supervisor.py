@@ -79,7 +79,9 @@ class Supervisor:
         self._nodes, self.slots = {node.id: node for node in self.slots.wanted(nodes)}, self.slots.on(nodes)
         for node in (node for key, node in before.items() if key not in self._nodes):
             self.say(f"The node {node.name} has left.")
-        for node in (node for key, node in self._nodes.items() if key not in before):
+        for key, node in self._nodes.items():
+            if key in before and bool(node.problem) == bool(before[key].problem):
+                continue
             self.say(f"The node {node.name} " + (f"{node.problem} It is left out." if node.problem else "has joined."))
 
     def refresh(self, trial: Trial, live_lease: str | None) -> Record:
@@ -186,14 +188,14 @@ class _Round:
 
     def _handle_nodes(self, nodes: Sequence[Node]) -> None:
         self.supervisor.note_nodes(nodes)
-        unfit = {node.id for node in self.supervisor.slots.wanted(nodes) if node.problem}
+        wanted = self.supervisor.slots.wanted(nodes)
         if self.left_out is None:
-            self.left_out = unfit
-        elif unfit - self.left_out:
+            self.left_out = {node.id for node in wanted if node.problem}
+        elif any(bool(node.problem) != (node.id in self.left_out) for node in wanted):
             self._renew()
 
     def _renew(self) -> None:
-        """Only a new round fences off a lost node's workers, starts their jobs first, or avoids an unfit node."""
+        """Only a new round fences off a lost node's workers, starts their jobs first, or changes who is left out."""
         self.is_renewed = True
         self._wind_down()
 

@@ -16,6 +16,7 @@ from .messages import Event
 
 _ANSWER_SECONDS = 120.0  # importing torch from a busy shared disk is slow
 _CALL_SECONDS = 10.0
+_RECHECK_SECONDS = 20.0
 _POLL_SECONDS = 1.0
 
 
@@ -25,13 +26,17 @@ class Census:
         self._needs, self._checks_gpus, self._announce = needs, checks_gpus, announce
         self._nodes: dict[str, Node] | None = None
         self._lock = threading.Lock()
-        self._has_lost_one = False
+        self._has_lost_one, self._next_recheck = False, 0.0
 
     def take(self) -> list[Node]:
         """The nodes that could be given a job. Announces them if they have changed."""
         with self._lock:
             known, deadline = self._nodes or {}, time.monotonic() + _ANSWER_SECONDS
-            asked = [(entry, self._ask(entry)) for key, entry in _working_nodes().items() if key not in known]
+            settled = set(known)
+            if time.monotonic() > self._next_recheck:  # what was wrong may have been mended
+                self._next_recheck = time.monotonic() + _RECHECK_SECONDS
+                settled = {key for key, node in known.items() if not node.problem}
+            asked = [(entry, self._ask(entry)) for key, entry in _working_nodes().items() if key not in settled]
             checked = known | {entry["NodeID"]: _described(entry, answer, deadline) for entry, answer in asked}
             # Looked up again, so that a node that died while it was asked is not blamed.
             nodes = {key: checked[key] for key in _working_nodes() if key in checked}

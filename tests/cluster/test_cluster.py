@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -90,8 +91,8 @@ def test_what_is_wrong_with_a_cluster_is_named_before_any_trial(testbed, referen
 
 
 @slow
-def test_an_autoscaler_sees_the_demand_and_an_unfit_newcomer_is_left_out(testbed, tiles):
-    settings = {"matrix": {"strategies": ["E"]}, "training": {"max_epochs": 400, "patience": 400}}
+def test_an_autoscaler_sees_the_demand_and_an_unfit_newcomer_is_left_out_until_mended(testbed, tiles):
+    settings = {"matrix": {"strategies": ["E"]}, "training": {"max_epochs": 1000, "patience": 1000}}
     study = write_study(testbed.folder / "study", tiles, **settings)
     (file := study / "study.toml").write_text(file.read_text().replace("cpu_workers = 1", ""))
 
@@ -114,10 +115,14 @@ def test_an_autoscaler_sees_the_demand_and_an_unfit_newcomer_is_left_out(testbed
     driver = testbed.start("head", AUGSWEEP, "run", study, "--ray", HEAD, "--wait", 60, log=log)
     wait_until(lambda: trial_files(study, "progress.json"))
     assert demand().count("'CPU': 1.0") == 2 and "GPU" not in demand()
-    testbed.node("two", hiding=[study])
+    unfit = testbed.node("two", hiding=[study])
+    wait_until(lambda: "It is left out" in log.read_text())
+    wait_until(lambda: "resumed" in log.read_text())
+    assert {json.loads(text)["hardware"]["host"] for text in trial_files(study, "progress.json").values()} == {"one"}
+    subprocess.run(["nsenter", "--mount", f"--target={unfit.pid}", "umount", study], check=True)
     assert driver.wait(400) == 0
     assert log.read_text().count("two (192.0.2.3) does not see") == 1 and "failed" not in log.read_text()
-    assert hosts(study) == {"one"}
+    assert "two (192.0.2.3) has joined" in log.read_text() and hosts(study) == {"one", "two"}
 
 
 @slow

@@ -185,3 +185,11 @@ def test_a_faulty_setting_is_named(tmp_path, text, message):
     (file := tmp_path / "study.toml").write_text(f'[data]\nimages = "x"\n{text}')
     with pytest.raises(InputError, match=message):
         read_settings(file)
+
+
+def test_the_new_settings_as_people_type_them(tmp_path):
+    typed = 'controls = ["C-by-image", "More images"]\nbudgets = ["10", 200, "All"]\n[augmentations.a]\nrotate = true'
+    (file := tmp_path / "study.toml").write_text(f'[data]\nimages = "x"\n[matrix]\n{typed}')
+    found = read_settings(file)
+    assert (found.matrix.controls, found.matrix.budgets) == (("by_image", "more_images"), ("all", "200", "10"))
+    assert (found.augmentations["a"].rotate, found.matrix.samples_per_budget) == (180, 1600)
