@@ -31,7 +31,7 @@ def scheduling(request: Request, log: Path) -> Iterator[Iterator[Event | None]]:
     log.parent.mkdir(exist_ok=True)
     environment = KEEP_MEMORY | (cluster_environment() if request.cluster else private_environment()) | _ENVIRONMENT
     reading, writing = os.pipe()
-    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+    lines: queue.Queue[str] = queue.Queue()  # a SimpleQueue can lose its timeout to a signal, and block for good
 
     def converse() -> None:
         assert process.stdin

@@ -1,5 +1,10 @@
 import json
+import signal
+import subprocess
+import threading
+import time
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
@@ -7,8 +12,11 @@ from augsweep import orchestrator
 from augsweep.orchestrator import InputError, run
 from augsweep.orchestrator.cluster import Address
 from augsweep.orchestrator.estimates import span
+from augsweep.orchestrator.interrupts import on_interrupt
 from augsweep.orchestrator.resources import Node, Slots, choose_slots, cluster_slots
+from augsweep.orchestrator.scheduler.messages import Request
 from augsweep.orchestrator.scheduler.private_ray import start_private_ray
+from augsweep.orchestrator.scheduler.process import scheduling
 from augsweep.orchestrator.settings import Resources
 from augsweep.training.recipe import ModelSpec
 from helpers import trial_files, write_study
@@ -104,3 +112,21 @@ def test_a_node_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.delattr("augsweep.orchestrator.commands.node._route_to")  # so that a broken guard can't start Ray
     with pytest.raises(InputError, match="RAY_AUTH_TOKEN"):
         orchestrator.node("127.0.0.1:6379")
+
+
+def test_a_signal_that_is_slow_to_handle_does_not_end_the_quiet_moments(tmp_path, monkeypatch):
+    """In CPython 3.11, SimpleQueue.get blocks for good if its timeout runs out while it handles a signal."""
+    monkeypatch.setattr("augsweep.orchestrator.scheduler.process.spawned", silent_scheduler)
+    with (
+        scheduling(Request("", None, [], Slots(1)), tmp_path / "ray.log") as events,
+        on_interrupt(lambda _: time.sleep(0.4)),
+    ):
+        threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGTERM]).start()
+        assert next(events, "it waited for the scheduler to end") is None
+
+
+@contextmanager
+def silent_scheduler(*_, pass_fds, **__):
+    with subprocess.Popen(["sleep", "10"], stdin=subprocess.PIPE, pass_fds=pass_fds) as process:
+        yield process
+        process.kill()
