@@ -17,7 +17,7 @@ from augsweep.data.folders import find_files
 from augsweep.data.parallel import silently
 from augsweep.orchestrator.planning import make_plan
 from augsweep.orchestrator.scheduler.private_ray import private_environment
-from augsweep.orchestrator.scheduler.process import end_session
+from augsweep.orchestrator.scheduler.session import end_session
 from augsweep.orchestrator.settings_file import settings_text
 from augsweep.orchestrator.study import Study
 
@@ -68,7 +68,7 @@ def seconds(command: list[str], environment: dict[str, str]) -> float:
                 sys.exit(log.read())
             return time.perf_counter() - started
         finally:
-            end_session(process.pid, scratch)
+            end_session(process.pid, Path(scratch))
 
 
 def main() -> None:

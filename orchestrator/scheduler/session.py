@@ -33,7 +33,7 @@ def spawned(module: str, arguments: Sequence[str], **options: Any) -> Iterator["
     try:
         yield process
     finally:
-        _end_session(process.pid, Path(scratch))
+        end_session(process.pid, Path(scratch))
         process.wait()
         with suppress(OSError):
             process.communicate()
@@ -47,7 +47,7 @@ def as_spawned() -> Iterator[Path]:
         raise RuntimeError("Only augsweep itself may start this module.")
 
     def leave() -> None:
-        _end_session(os.getpid(), scratch)
+        end_session(os.getpid(), scratch)
         os._exit(0)
 
     def follow_parent() -> None:
@@ -61,7 +61,7 @@ def as_spawned() -> Iterator[Path]:
         leave()
 
 
-def _end_session(leader: int, scratch: Path) -> None:
+def end_session(leader: int, scratch: Path) -> None:
     """Kill the session's processes, but for the caller. Ray's own shutdown leaves agents behind."""
     killed = {os.getpid()}
     while members := {pid for pid in psutil.pids() if _is_in(pid, leader)} - killed:  # one may just have forked
