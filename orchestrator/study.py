@@ -87,6 +87,10 @@ class Study:
     def ray_log(self) -> Path:
         return self.root / "logs" / "ray.log"
 
+    def check_still_there(self) -> None:
+        if not self.settings_file.exists():
+            raise InputError(f"{self.root} was moved or deleted while it ran. Run it again where it is now.")
+
     def format(self) -> int:
         return (read_json(self.root / "study.json") or {}).get("format", FORMAT)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data.errors import InputError
 from ..training.lease import Lease
 from .cluster import Address, cluster_for
 from .failures import ATTEMPTS, Kind, record_failure
@@ -51,6 +50,7 @@ class Supervisor:
                 attempt.follow()
             finally:
                 attempt.close()
+                self.plan.study.check_still_there()  # whichever write met the move first
             fruitless_rounds = 0 if attempt.begun or attempt.is_renewed else fruitless_rounds + 1
             if fruitless_rounds == 2:
                 self.gave_up = f"Ray could not start any job ({attempt.abort}). See {self.plan.study.ray_log}."
@@ -212,8 +212,7 @@ class _Round:
         if not self.heard and not is_queueing and time.monotonic() - self.last_event_at > HUNG_SECONDS:
             self.abort = "it hung"
             self._wind_down()
-        if not self.plan.study.settings_file.exists():
-            raise InputError(f"{self.plan.study.root} was moved or deleted while it ran. Run it again where it is now.")
+        self.plan.study.check_still_there()
         self.supervisor.tick(self.supervisor.slots.count)
 
     def _fail(self, index: int, kind: Kind, cause: str, log: str) -> None:
