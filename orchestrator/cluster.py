@@ -62,8 +62,8 @@ class Address:
 
 
 def cluster_for(plan: Plan, address: Address, lease: Lease) -> Cluster:
-    sizes = {spec.image_size for spec in plan.matrix.models.values()}
-    cache_bytes = sum(len(cache := PixelCache(plan.study.cache, size)) * cache.row_bytes for size in sizes)
+    caches = (PixelCache(plan.study.cache, size) for size in plan.matrix.image_sizes)
+    cache_bytes = sum(len(cache) * cache.row_bytes for cache in caches)
     local_folder = plan.settings.resources.local_folder
     return Cluster(str(address), Needs(str(plan.study.root), str(lease.folder), build(), local_folder, cache_bytes))
 
@@ -82,7 +82,7 @@ def survey(
         with scheduling(Request("", None, [], wish, cluster_for(plan, address, lease)), plan.study.ray_log) as events:
             for event in events:
                 if event and event.kind == "aborted":
-                    abort = event.error.strip().split("\n")[0][:300].rstrip(".")
+                    abort = event.reason.rstrip(".")
                 elif event:
                     try:
                         return choose(event.nodes)

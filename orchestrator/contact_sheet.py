@@ -24,7 +24,7 @@ def write_contact_sheet(plan: Plan) -> Path:
     from ..training.augmenter import Augmenter
 
     dataset, names, step = plan.dataset, plan.settings.set_names, _TILE + _GAP
-    cache = PixelCache(plan.study.cache, max(spec.image_size for spec in plan.matrix.models.values()))
+    cache = PixelCache(plan.study.cache, max(plan.matrix.image_sizes))
     shown, rows = stratified_order(dataset, dataset.by_content, 0)[:_IMAGES], cache.rows()
     pixels = torch.from_numpy(cache.pixels()[[rows[content] for content in dataset.images["content"].iloc[shown]]])
     block = _HEADING + len(shown) * step

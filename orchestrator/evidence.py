@@ -47,7 +47,7 @@ def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Eviden
         return read_predictions(files[key], matrix.classes)
 
     def pictures(places: np.ndarray) -> np.ndarray | None:
-        cache = PixelCache(study.cache, max(spec.image_size for spec in matrix.models.values()))
+        cache = PixelCache(study.cache, max(matrix.image_sizes))
         rows = images["content"].iloc[places].map(cache.rows())
         return None if rows.isna().any() else np.array(cache.pixels()[rows.to_numpy(int)])
 

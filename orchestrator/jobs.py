@@ -43,8 +43,7 @@ class Sweep:
 
 def make_sweep(plan: Plan, lease: Lease, slots: Slots) -> Sweep:
     matrix, seed = plan.matrix, plan.settings.matrix.seed
-    sizes = {spec.image_size for spec in matrix.models.values()}
-    local = LocalCache.of(plan.study, sizes, plan.settings.resources.local_folder) if slots.nodes else None
+    local = LocalCache.of(plan.study, matrix.image_sizes, plan.settings.resources.local_folder) if slots.nodes else None
     about_data = (plan.sets, plan.rules, plan.leads, seed, matrix.classes, matrix.dataset, matrix.external)
     return Sweep(plan.study, lease, slots, plan.recipe, matrix.models, *about_data, local)
 

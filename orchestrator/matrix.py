@@ -41,6 +41,10 @@ class Matrix:
     def max_epochs(self) -> int:
         return self.settings["training"]["max_epochs"]
 
+    @property
+    def image_sizes(self) -> set[int]:
+        return {spec.image_size for spec in self.models.values()}
+
     def changed_settings(self, now: dict[str, dict[str, Any]]) -> list[str]:
         def shown(value: Any) -> str:
             return "unset" if value is None else json.dumps(value, ensure_ascii=False)

@@ -155,7 +155,7 @@ class _Round:
         self.last_event_at = time.monotonic()
         self.short_of_memory |= event.out_of_memory
         if event.kind == "aborted":
-            self.abort = event.error.strip().split("\n")[0][:300]
+            self.abort = event.reason
             return
         if event.kind == "nodes":
             self._handle_nodes(event.nodes)

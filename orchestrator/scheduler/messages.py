@@ -34,6 +34,11 @@ class Event:
     node_lost: bool = False
     nodes: tuple[Node, ...] = ()  # all that could be given a job, whenever they change
 
+    @property
+    def reason(self) -> str:
+        """The error's first line, short enough for a message."""
+        return self.error.strip().split("\n")[0][:300]
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         return replace(cls(**fields), nodes=tuple(Node(**node) for node in fields["nodes"]))
