@@ -9,7 +9,7 @@ import numpy as np
 from ray import tune
 from ray.air.integrations.mlflow import MLflowLoggerCallback
 
-from augsweep.data.parallel import usable_cores
+from augsweep.data.limits import usable_cores
 from augsweep.orchestrator.scheduler.private_ray import start_private_ray
 
 

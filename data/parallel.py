@@ -1,9 +1,10 @@
 """Working through many images on all cores."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from .limits import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,11 +15,6 @@ Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
     return items
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, which a batch system may have narrowed."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_threads(

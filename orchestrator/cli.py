@@ -28,6 +28,7 @@ app = typer.Typer(
 
 Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 Gpus = Annotated[int | None, typer.Option(min=0, help="How many GPUs to use; 0 for the CPU. Default: all visible.")]
+OneGpu = Annotated[int | None, typer.Option("--gpus", min=0, help="0 for the CPU. Default: the emptiest GPU.")]
 Groups = Annotated[list[str] | None, typer.Option(help="A manifest column or path pattern for patients.")]
 SkipUnreadable = Annotated[bool, typer.Option("--skip-unreadable", help="Leave out images that can't be decoded.")]
 TrialsPerGpu = Annotated[int | None, typer.Option(min=1, help="How many trials share a GPU.")]
@@ -116,10 +117,11 @@ def predict(
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="An image, or a folder of them.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
     tta: Annotated[bool, typer.Option("--tta", help="Average each image's 8 views.")] = False,
+    gpus: OneGpu = None,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Label images with an exported model."""
-    orchestrator.predict(model, images, out, tta=tta, skip_unreadable=skip_unreadable)
+    orchestrator.predict(model, images, out, tta=tta, gpus=gpus, skip_unreadable=skip_unreadable)
 
 
 @app.command(epilog="Example: augsweep ui bladder --port 5001")
@@ -155,16 +157,17 @@ def screen(
         str | None, typer.Option(help="pixels, or a pretrained model. Default: MobileNetV3 if the study is pretrained.")
     ] = None,
     train_images: Annotated[int | None, typer.Option(min=2, help="How many to train on. Default: up to 300.")] = None,
+    gpus: OneGpu = None,
 ) -> None:
     """Tell which transforms keep the label, with a quick linear model."""
-    orchestrator.screen(study, features=features, train_images=train_images)
+    orchestrator.screen(study, features=features, train_images=train_images, gpus=gpus)
 
 
 @app.command(epilog="Example: augsweep node 10.0.0.1:6379 --head")
 def node(
     address: Annotated[str, typer.Argument(metavar="ADDRESS", help="The head's HOST:PORT.")],
     head: Annotated[bool, typer.Option("--head", help="Be the head.")] = False,
-    cpus: Annotated[int | None, typer.Option(min=0, help="How many cores to offer. Default: all.")] = None,
+    cpus: Annotated[int | None, typer.Option(min=0, help="How many cores to offer. Default: all usable.")] = None,
     gpus: Annotated[int | None, typer.Option(min=0, help="How many GPUs to offer. Default: all visible.")] = None,
 ) -> None:
     """Be a node of a Ray cluster for `run --ray`, until stopped. Needs RAY_AUTH_TOKEN."""

@@ -3,22 +3,23 @@
 import socket
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urlsplit
 
 from ..data.cache import PixelCache
-from ..data.errors import InputError
+from ..data.errors import InputError, first_line
 from ..training.lease import Lease
 from .planning import Plan
-from .resources import Node, Slots
-from .scheduler.messages import Cluster, Request
+from .resources import Slots
+from .scheduler.messages import Cluster, Node, Pool
 from .scheduler.probe import Needs, build
 from .scheduler.process import scheduling
 from .settings import Resources
+from .study import Study
 
 _USUAL_PORT = 6379
-_SURVEY_SECONDS = 240.0  # for Ray to connect and every node to answer
+_SURVEY_SECONDS = 300.0  # for Ray to connect and every node to answer
 
 
 @dataclass(frozen=True)
@@ -61,28 +62,54 @@ class Address:
         return ""
 
 
-def cluster_for(plan: Plan, address: Address, lease: Lease) -> Cluster:
-    caches = (PixelCache(plan.study.cache, size) for size in plan.matrix.image_sizes)
-    cache_bytes = sum(len(cache) * cache.row_bytes for cache in caches)
-    local_folder = plan.settings.resources.local_folder
-    return Cluster(str(address), Needs(str(plan.study.root), str(lease.folder), build(), local_folder, cache_bytes))
+@dataclass(frozen=True)
+class Remote:
+    """A cluster, and what a study needs of its nodes."""
+
+    address: Address
+    needs: Needs
+
+    @classmethod
+    def of(cls, plan: Plan, address: Address) -> Self:
+        caches = (PixelCache(plan.study.cache, size) for size in plan.matrix.image_sizes)
+        needs = Needs(
+            study=str(plan.study.root),
+            lease="",
+            build=build(),
+            local_folder=plan.settings.resources.local_folder,
+            cache_bytes=sum(len(cache) * cache.row_bytes for cache in caches),
+        )
+        return cls(address, needs)
+
+    def cluster(self, lease: Lease, *, checks_cards: bool) -> Cluster:
+        return Cluster(str(self.address), replace(self.needs, lease=str(lease.folder)), checks_cards)
+
+    def pool(self, slots: Slots, lease: Lease) -> Pool:
+        cluster = self.cluster(lease, checks_cards=bool(slots.gpus))
+        booking = replace(cluster, threads=slots.threads, job_bytes=slots.job_bytes)
+        return Pool(slots.count, slots.trials_per_gpu if slots.gpus else 0, cluster=booking)
 
 
 def survey(
-    plan: Plan, address: Address, asked: Resources, choose: Callable[[Sequence[Node]], Slots], wait_seconds: float
+    study: Study, remote: Remote, asked: Resources, choose: Callable[[Sequence[Node]], Slots], wait_seconds: float
 ) -> Slots:
-    """What `choose` makes of the cluster's nodes, as soon as it accepts them. Meanwhile an autoscaler sees the wish."""
-    deadline = time.monotonic() + wait_seconds
+    """Return what `choose` makes of the nodes, as soon as it accepts them. Meanwhile an autoscaler sees the wish."""
+    address, deadline = remote.address, time.monotonic() + wait_seconds
     if silence := address.silence(wait_seconds):
         raise InputError(f"{silence} Check the address, or add --wait SECONDS if it is still starting.")
-    gpus, lease, last_word = asked.gpus or 0, Lease.grant(plan.study.leases), time.monotonic() + _SURVEY_SECONDS
-    wish = Slots(gpus or asked.cpu_workers or 1, gpus, 1, 1 if gpus else asked.threads_per_trial, asked.gpus != 0)
+    lease, last_word = Lease.grant(study.leases), time.monotonic() + _SURVEY_SECONDS
+    wish = replace(
+        remote.cluster(lease, checks_cards=asked.gpus != 0),
+        threads=1 if asked.gpus else asked.threads_per_trial,
+        wish=asked.gpus or asked.cpu_workers or 1,
+    )
     refusal, abort = None, "it did not answer"
     try:
-        with scheduling(Request("", None, [], wish, cluster_for(plan, address, lease)), plan.study.ray_log) as events:
-            for event in events:
+        with scheduling(study.ray_log, on_cluster=True) as scheduler:
+            scheduler.send(Pool(0, seats_per_card=1 if asked.gpus else 0, cluster=wish))
+            for event in scheduler.events():
                 if event and event.kind == "aborted":
-                    abort = event.reason.rstrip(".")
+                    abort = first_line(event.error)
                 elif event:
                     try:
                         return choose(event.nodes)
@@ -94,5 +121,5 @@ def survey(
         lease.revoke()
     raise refusal or InputError(
         f"Could not join the Ray cluster at {address}: {abort}. Run augsweep on one of its nodes, with the same Ray "
-        f"and Python, and with its token in RAY_AUTH_TOKEN if it has one. See {plan.study.ray_log}."
+        f"and Python, and with its token in RAY_AUTH_TOKEN if it has one. See {study.ray_log}."
     )

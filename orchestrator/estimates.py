@@ -3,17 +3,24 @@
 import heapq
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
+from ..data.errors import InputError
 from ..data.files import digest, read_json, write_json
+from ..training.cards import refusal, visible_cards
+from .failures import diagnose
 from .jobs import Job
 from .planning import Plan
 from .resources import Slots
 from .trials import Record, Trial
 
-_FIXED_SECONDS = 18.0  # starting Ray and the workers, and the report
+if TYPE_CHECKING:
+    from ..training.timing import Speed
+
+_FIXED_SECONDS = 12.0  # starting Ray and the workers, and the report
 _TRIAL_SECONDS = 0.1  # its tables, its MLflow runs and its turn in Tune
 _DISK_BYTES_PER_SECOND = 500e6
 _TABLE_BYTES_PER_SAMPLE = 12
@@ -34,15 +41,18 @@ def planned_seconds(plan: Plan, jobs: list[Job], records: dict[Trial, Record], s
     def seconds(job: Job, epochs: int) -> float:
         speed = speeds[job.model]
         left = max(0.0, epochs - min(records[trial].epochs_done for trial in job.trials))
-        epoch = job.train_samples * speed["fit_seconds"] + job.validation_samples * speed["score_seconds"]
+        epoch = job.train_samples * speed.fit_seconds + job.validation_samples * speed.score_seconds
         writing = 3 * 4 * plan.matrix.models[job.model].parameters / _DISK_BYTES_PER_SECOND
         # Twins share a test pass only when they keep the same epoch.
-        testing = job.test_samples * speed["score_seconds"] * (1 + (len(job.trials) - 1) * (1 - 1 / epochs))
-        return speed["setup_seconds"] + left * epoch + testing + writing + _TRIAL_SECONDS * len(job.trials)
+        testing = job.test_samples * speed.score_seconds * (1 + (len(job.trials) - 1) * (1 - 1 / epochs))
+        return speed.setup_seconds + left * epoch + testing + writing + _TRIAL_SECONDS * len(job.trials)
 
     most = plan.recipe.max_epochs
+    # A worker tunes each model once, however many of its jobs it gets.
+    jobs_of = Counter(job.model for job in jobs)
+    tuning = sum(speed.tuning_seconds * min(1, jobs_of[name] / slots.count) for name, speed in speeds.items())
     least, longest = (
-        _FIXED_SECONDS + span((seconds(job, epochs) for job in jobs), slots.count)
+        _FIXED_SECONDS + tuning + span((seconds(job, epochs) for job in jobs), slots.count)
         for epochs in (min(plan.recipe.patience + 1, most), most)
     )
     return least, longest
@@ -91,20 +101,32 @@ class Countdown:
         return span((flops * paces.get(model, max(paces.values())) for model, flops in left), slots) if paces else None
 
 
-def _speed(plan: Plan, name: str, slots: Slots) -> dict[str, float]:
-    import torch
+def _speed(plan: Plan, name: str, slots: Slots) -> "Speed":
+    from ..training.devices import borrowing_torch, use_cpu, use_gpu
+    from ..training.timing import Speed, measure_speed
 
-    from ..training.devices import use_device
-    from ..training.timing import measure_speed
-
-    spec, recipe, threads = plan.matrix.models[name], plan.recipe, torch.get_num_threads()
-    try:
-        device = use_device(slots.uses_cuda, recipe, slots.threads, slots.trials_per_gpu)
-        key = digest(name, spec.image_size, recipe.batch_size, device.name(), device.bf16, slots.threads)
-        file = plan.study.cache / f"speed-{key}.json"
-        if (speed := read_json(file)) is None:
-            write_json(file, speed := asdict(measure_speed(spec, recipe, device)))
-    finally:
-        torch.set_num_threads(threads)
+    spec, recipe = plan.matrix.models[name], plan.recipe
+    card = _card_to_time(slots, spec.job_bytes(recipe.batch_size))
+    with borrowing_torch(card):
+        if card is None:
+            may_use_bf16 = plan.study.cpu_bf16() is not False
+            device = use_cpu(slots.threads, wants_bf16=may_use_bf16 and spec.wants_cpu_bf16(recipe))
+        else:
+            device = use_gpu(recipe, card, slots.threads, slots.trials_per_gpu)
+        circumstances = (recipe.batch_size, recipe.deterministic, device.name(), device.bf16, slots.threads)
+        file = plan.study.cache / f"timing-{digest(name, spec.image_size, circumstances)}.json"
+        if (stored := read_json(file)) is None:
+            try:
+                write_json(file, stored := asdict(measure_speed(spec, recipe, device)))
+            except (RuntimeError, MemoryError) as error:
+                raise InputError(f"{name} failed when it was timed. {diagnose(error, '').cause}") from error
     # Trials that share a GPU are taken to share its time, which errs on the slow side.
-    return {kind: seconds * slots.trials_per_gpu for kind, seconds in speed.items()}
+    return Speed(**{kind: seconds * slots.trials_per_gpu for kind, seconds in stored.items()})
+
+
+def _card_to_time(slots: Slots, job_bytes: float) -> int | None:
+    if not slots.gpus:
+        return None
+    if not (usable := [card for card in slots.cards if card.has_room_for(job_bytes)]):
+        raise refusal(slots.cards)
+    return visible_cards().index(usable[0].id)

@@ -1,19 +1,44 @@
-"""Scoring the external test set with finished trials' kept weights, on the same workers as training."""
+"""Scoring the external test set with finished trials' kept weights, as work for the Supervisor."""
 
-from itertools import takewhile
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 from ..data.errors import counted
 from ..data.files import look_afresh
 from ..training.lease import Lease
 from .external import is_scored
-from .failures import ATTEMPTS
+from .failures import Failure
+from .jobs import Sweep
 from .planning import Plan
-from .scheduler.process import scheduling
 from .supervisor import Supervisor
 from .terminal import Terminal
 from .trials import WEIGHTS, Record, Trial
 
-WORK = f"{__package__}.worker:score_external"
+
+@dataclass(frozen=True)
+class ScoringWork:
+    plan: Plan
+    sweep: Sweep
+    records: dict[Trial, Record]
+    left: set[Trial]
+    causes: dict[Trial, str] = field(default_factory=dict)
+    function: ClassVar[str] = f"{__package__}.worker:score_external"
+
+    def arguments(self, job: Trial) -> tuple[Sweep, Trial]:
+        return self.sweep, job
+
+    def need_bytes(self, job: Trial) -> float:
+        return self.plan.matrix.models[job.model].job_bytes(self.plan.recipe.batch_size)
+
+    def look_in(self, job: Trial, lease: Lease | None) -> Trial | None:
+        look_afresh(self.records[job].folder)
+        if lease or not is_scored(self.plan.matrix, self.records[job]):
+            return job
+        self.left.discard(job)
+        return None
+
+    def fail(self, job: Trial, failure: Failure, lease: Lease) -> None:
+        self.causes[job] = failure.cause  # the trial itself stays finished
 
 
 def unscored(plan: Plan, records: dict[Trial, Record]) -> list[Trial]:
@@ -21,24 +46,19 @@ def unscored(plan: Plan, records: dict[Trial, Record]) -> list[Trial]:
     return [trial for trial in finished if not is_scored(plan.matrix, records[trial])]
 
 
-def score_all(supervisor: Supervisor, terminal: Terminal) -> dict[Trial, str]:
-    """Returns why, for each trial that should have been scored and wasn't."""
-    plan, records = supervisor.plan, supervisor.records
+def score_all(
+    supervisor: Supervisor, plan: Plan, sweep: Sweep, records: dict[Trial, Record], terminal: Terminal
+) -> dict[Trial, str]:
+    """Score what is unscored. Returns why, for each trial that should have been scored and wasn't."""
     wanted = unscored(plan, records)
     trials = [trial for trial in wanted if (records[trial].folder / WEIGHTS).exists()]
     if len(trials) < len(wanted):
         terminal.warn(f"The weights of {counted(len(wanted) - len(trials), 'trial')} are gone: no external score.")
+    if not trials:
+        return {}
     trials.sort(key=lambda trial: -plan.matrix.models[trial.model].forward_flops)
-    for _ in range(ATTEMPTS["crash"]):
-        if not trials or supervisor.signals or not supervisor.has_ray():
-            break
-        lease = Lease.grant(plan.study.leases)
-        with scheduling(supervisor.request(WORK, trials, lease), plan.study.ray_log) as events:
-            until_stopped = takewhile(lambda _: not supervisor.signals, events)
-            ends = (event for event in until_stopped if event and event.kind in ("ended", "died"))
-            for _ in terminal.track(ends, "Trials scoring the external set", len(trials)):
-                pass
-        lease.revoke()
-        look_afresh(*(records[trial].folder for trial in trials))
-        trials = [trial for trial in trials if not is_scored(plan.matrix, records[trial])]
-    return dict.fromkeys(trials, f"It could not score the external set. See {plan.study.ray_log}.")
+    work = ScoringWork(plan, sweep, records, left=set(trials))
+    with terminal.counting("Trials scoring the external set", len(trials)) as show:
+        supervisor.see_through(work, trials, lambda _: show(len(trials) - len(work.left)))
+    causes = {trial: work.causes.get(trial, supervisor.gave_up or "") for trial in work.left}
+    return {trial: f"The external set could not be scored. {cause}".strip() for trial, cause in causes.items()}

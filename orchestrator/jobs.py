@@ -9,22 +9,19 @@ from typing import Any
 from ..data.augmentations import Augmentation
 from ..data.cache import PixelCache
 from ..data.split_rules import SplitRule
-from ..training.lease import Lease
 from ..training.recipe import ModelSpec, Recipe
 from .local_cache import LocalCache
 from .planning import Plan
-from .resources import Slots
+from .resources import Load, Slots
 from .study import Study
 from .trials import Trial
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """What all jobs of one round have in common."""
+    """What all jobs of one run have in common."""
 
     study: Study
-    lease: Lease
-    slots: Slots
     recipe: Recipe
     models: dict[str, ModelSpec]
     sets: dict[str, Augmentation]
@@ -35,17 +32,29 @@ class Sweep:
     dataset: dict[str, Any]
     external: str | None
     local_cache: LocalCache | None  # on a cluster
+    cpu_bf16: bool
 
     def pixel_cache(self, model: str) -> PixelCache:
         shared = PixelCache(self.study.cache, self.models[model].image_size)
         return self.local_cache.copy_of(shared) if self.local_cache else shared
 
 
-def make_sweep(plan: Plan, lease: Lease, slots: Slots) -> Sweep:
-    matrix, seed = plan.matrix, plan.settings.matrix.seed
-    local = LocalCache.of(plan.study, matrix.image_sizes, plan.settings.resources.local_folder) if slots.nodes else None
-    about_data = (plan.sets, plan.rules, plan.leads, seed, matrix.classes, matrix.dataset, matrix.external)
-    return Sweep(plan.study, lease, slots, plan.recipe, matrix.models, *about_data, local)
+def make_sweep(plan: Plan, slots: Slots) -> Sweep:
+    matrix, local_folder = plan.matrix, plan.settings.resources.local_folder
+    return Sweep(
+        study=plan.study,
+        recipe=plan.recipe,
+        models=matrix.models,
+        sets=plan.sets,
+        rules={},
+        leads=plan.leads,
+        seed=plan.settings.matrix.seed,
+        classes=matrix.classes,
+        dataset=matrix.dataset,
+        external=matrix.external,
+        local_cache=LocalCache.of(plan.study, matrix.image_sizes, local_folder) if slots.is_cluster else None,
+        cpu_bf16=bool(plan.study.cpu_bf16()),
+    )
 
 
 @dataclass(frozen=True)
@@ -63,11 +72,16 @@ class Job:
         """A backward pass costs twice a forward one."""
         return spec.forward_flops * (3 * self.train_samples + self.validation_samples)
 
+    def __str__(self) -> str:
+        return " and ".join([*(trial.strategy for trial in self.trials[:-1]), str(self.trials[-1])])
 
-def width(jobs: list[Job], models: dict[str, ModelSpec]) -> float:
-    """How many slots the jobs can keep busy while the longest of them runs."""
+
+def load_of(jobs: list[Job], plan: Plan) -> Load:
+    models = plan.matrix.models
     work = [job.epoch_flops(models[job.model]) for job in jobs]
-    return sum(work) / max(work) if any(work) else math.inf
+    wanted = {job.model for job in jobs} or set(models)
+    needs = tuple(models[name].job_bytes(plan.recipe.batch_size) for name in wanted)
+    return Load(needs, width=sum(work) / max(work) if any(work) else math.inf)
 
 
 def make_jobs(trials: Iterable[Trial], part_sizes: dict[Trial, tuple[int, ...]]) -> list[Job]:

@@ -45,18 +45,18 @@ class Progress:
         if (why := after.facts.get("hardware", {}).get("eager_because")) and trial.model not in self._eager:
             self._eager.add(trial.model)
             self._terminal.warn(f"{trial.model} trains eagerly, and so more slowly: {why}.")
-        if before.state == after.state:
-            return
-        self._finished += after.state == "finished"
         if after.failure:
             self._terminal.say(f"{trial}: failed. {after.failure['cause']}", "red")
-        elif after.state == "finished":
-            self._log(f"{trial}: finished at epoch {after.epochs_done}. {self._summary()}")
-        elif after.state == "running":
+        if before.state == after.state:
+            return
+        # A short job can begin and end between two looks at its folder.
+        if before.state != "running" and after.state in ("running", "finished"):
             saved = len(before.facts.get("history", []))
-            self._log(
-                f"{trial}: {f'resumed after epoch {saved}' if saved else 'resumed' if before.facts else 'started'}."
-            )
+            began = f"resumed after epoch {saved}" if saved else "resumed" if before.facts else "started"
+            self._log(f"{trial}: {began}.")
+        if after.state == "finished":
+            self._finished += 1
+            self._log(f"{trial}: finished at epoch {after.epochs_done}. {self._summary()}")
 
     def tick(self, slots: int) -> None:
         if time.monotonic() - self._drawn_at < _REDRAW_SECONDS:

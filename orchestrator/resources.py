@@ -4,26 +4,17 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import psutil
-
 from ..data.errors import InputError, counted
-from ..data.parallel import usable_cores
-from ..training.recipe import ModelSpec
+from ..data.limits import usable_cores, usable_memory_bytes
+from ..training.cards import Card, refusal
+from ..training.processor import cpu_has_bf16
+from ..training.recipe import PROCESS_BYTES
+from .scheduler.messages import Node, Pool
 from .settings import Resources
 
 # Processes on one GPU take turns, so a second only fills the gaps in which the first builds, saves or tabulates.
 _MOST_TRIALS_PER_GPU = 2
-
-
-@dataclass(frozen=True)
-class Node:
-    id: str
-    name: str
-    cpus: int
-    gpus: int
-    memory_bytes: float
-    gpu_bytes: float  # of its smallest card
-    problem: str = ""  # why it can't take jobs
+_MOST_THREADS_BESIDE_A_GPU = 4
 
 
 @dataclass(frozen=True)
@@ -32,17 +23,16 @@ class Slots:
     gpus: int = 0
     trials_per_gpu: int = 1
     threads: int = 1
-    uses_cuda: bool = False  # False with `gpus` places jobs on cards that Ray is only told about
-    # On a cluster:
-    nodes: tuple[Node, ...] = ()
-    job_bytes: float = 0.0  # of its node's memory, that each job books
+    nodes: tuple[Node, ...] = ()  # on one machine, that alone, with the cards that are to be used
+    is_cluster: bool = False
+    job_bytes: float = 0.0  # of its node's memory, that each job books on a cluster
     grows: bool = False  # `count` is no limit: nodes that join are used
 
     def fewer(self) -> "Slots":
-        """After running out of memory."""
+        """Return the slots to go on with after a machine has run out of memory."""
         if self.trials_per_gpu > 1:
             return self._sharing(self.trials_per_gpu // 2)
-        if not self.nodes:
+        if not self.is_cluster:
             return replace(self, count=max(1, self.count // 2))
         # Ray might put a lower count all on one node. Booking more memory thins out every node.
         roomier = self
@@ -51,11 +41,18 @@ class Slots:
         return replace(roomier, count=min(self.count, roomier.room())) if roomier.room() else self
 
     def for_jobs(self, jobs: int) -> "Slots":
-        """Share no GPU more than these jobs need, since Ray fills one card before it takes the next."""
-        return self._sharing(min(self.trials_per_gpu, math.ceil(jobs / self.gpus))) if self.gpus else self
+        """Share no GPU more than these jobs need, so that each may use more of its card's memory."""
+        if not self.gpus:
+            return self
+        return self._sharing(min(self.trials_per_gpu, math.ceil(jobs / self.gpus)))
+
+    def without(self, cards: int) -> "Slots":
+        """Return the slots that are left while so many cards can't be used."""
+        gpus = max(1, self.gpus - cards)
+        return replace(self, gpus=gpus, count=gpus * self.trials_per_gpu) if cards else self
 
     def on(self, nodes: Iterable[Node]) -> "Slots":
-        """After nodes have joined or left."""
+        """Return the slots after nodes have joined or left."""
         if not (usable := tuple(node for node in self.wanted(nodes) if not node.problem)):
             return self
         moved = replace(self, nodes=usable)
@@ -63,11 +60,11 @@ class Slots:
         return replace(moved, count=max(1, moved.room()), gpus=gpus) if self.grows else moved
 
     def wanted(self, nodes: Iterable[Node]) -> list[Node]:
-        """Those that Ray would give a job."""
+        """Pick the nodes that Ray would give a job."""
         return [node for node in nodes if node.gpus or not self.gpus]
 
     def room(self) -> int:
-        """How many jobs the nodes hold."""
+        """Count the jobs that the nodes hold."""
         return sum(
             min(
                 node.cpus // self.threads,
@@ -77,34 +74,66 @@ class Slots:
             for node in self.nodes
         )
 
+    @property
+    def cards(self) -> list[Card]:
+        return [card for node in self.nodes for card in node.cards]
+
+    def private_pool(self) -> Pool:
+        if not self.gpus:
+            return Pool(self.count)
+        return Pool(self.gpus * self.trials_per_gpu, self.trials_per_gpu, tuple(card.id for card in self.cards))
+
     def _sharing(self, share: int) -> "Slots":
         return replace(self, trials_per_gpu=share, count=min(self.count, share * self.gpus))
 
     def __str__(self) -> str:
-        where = f", across {counted(len(self.nodes), 'node')}" if self.nodes else ""
+        where = f", across {counted(len(self.nodes), 'node')}" if self.is_cluster else ""
         if self.gpus:
             return f"{counted(self.gpus, 'GPU')}, {counted(self.trials_per_gpu, 'job')} on each{where}"
         return f"{counted(self.count, 'CPU worker')} of {counted(self.threads, 'thread')}{where}"
 
 
-def choose_slots(asked: Resources, models: Iterable[ModelSpec], batch_size: int, width: float = math.inf) -> Slots:
-    """On this machine. `width` is the jobs' work over the longest one's: how many slots they can keep busy."""
-    visible = 0 if asked.gpus == 0 else _visible_gpus()
-    if (gpus := visible if asked.gpus is None else asked.gpus) > visible:
-        raise InputError(f"{counted(gpus, 'GPU')} asked for, but torch sees {visible}.")
-    needed = max(spec.job_bytes(batch_size) for spec in models)
-    here = Node("", "", usable_cores(), gpus, psutil.virtual_memory().available, _smallest_gpu_bytes(gpus))
+@dataclass(frozen=True)
+class Load:
+    """What the slots are chosen for."""
+
+    needs: tuple[float, ...]  # the bytes that a job of each model needs
+    width: float = math.inf  # the jobs' work over the longest one's, which is how many slots they can keep busy
+
+    def largest_within(self, limit_bytes: float) -> float:
+        """Return the largest need that can be met. A model that fits nowhere must not hold the others back."""
+        return max((need for need in self.needs if need <= limit_bytes), default=min(self.needs))
+
+
+def likely_pool(asked: Resources, visible: Sequence[str]) -> Pool:
+    """Guess the workers from the settings alone, erring on the large side."""
+    cards = tuple(visible[: asked.gpus])
+    room = max(1, int(usable_memory_bytes() / PROCESS_BYTES))
+    if not cards:
+        return Pool(asked.cpu_workers or max(1, min(usable_cores() // asked.threads_per_trial, room)))
+    seats = asked.trials_per_gpu or max(1, min(_MOST_TRIALS_PER_GPU, min(usable_cores(), room) // len(cards)))
+    return Pool(seats * len(cards), seats, cards)
+
+
+def choose_slots(asked: Resources, load: Load, visible: Sequence[Card]) -> Slots:
+    """Choose the slots on this machine. Raises InputError if the GPUs that were asked for are missing or all broken."""
+    gpus = len(visible) if asked.gpus is None else asked.gpus
+    if gpus > len(visible):
+        raise InputError(f"{counted(gpus, 'GPU')} asked for, but torch sees {len(visible)}.")
+    least_bytes = min(load.needs)
+    best = sorted(visible, key=lambda card: (bool(card.problem), not card.has_room_for(least_bytes)))[:gpus]
+    cards = tuple(card for card in visible if card in best)
+    here = Node("", "", usable_cores(), gpus, usable_memory_bytes(), cards, cpu_has_bf16())
     if gpus:
-        return _gpu_slots(asked, [here], gpus, needed, width)
-    workers = asked.cpu_workers or max(1, min(here.cpus // asked.threads_per_trial, int(here.memory_bytes / needed)))
-    return Slots(workers, threads=asked.threads_per_trial)
+        return _gpu_slots(asked, [here], gpus, load)
+    fitting = int(here.memory_bytes / load.largest_within(here.memory_bytes))
+    workers = asked.cpu_workers or max(1, min(here.cpus // asked.threads_per_trial, fitting))
+    return Slots(workers, threads=asked.threads_per_trial, nodes=(here,))
 
 
-def cluster_slots(
-    asked: Resources, nodes: Sequence[Node], models: Iterable[ModelSpec], batch_size: int, width: float = math.inf
-) -> Slots:
-    """The same on a cluster. Raises InputError if a node is unfit, or if what was asked for isn't there."""
-    offered, needed = sum(node.gpus for node in nodes), max(spec.job_bytes(batch_size) for spec in models)
+def cluster_slots(asked: Resources, load: Load, nodes: Sequence[Node]) -> Slots:
+    """Choose the slots on a cluster. Raises InputError if a node is unfit, or if what was asked for isn't there."""
+    offered = sum(node.gpus for node in nodes)
     gpus = offered if asked.gpus is None else asked.gpus
     slots = Slots(asked.cpu_workers or 0, gpus, threads=asked.threads_per_trial)
     if problems := [f"The node {node.name} {node.problem}" for node in slots.wanted(nodes) if node.problem]:
@@ -117,37 +146,33 @@ def cluster_slots(
     if gpus > offered:
         raise InputError(f"{counted(gpus, 'GPU')} asked for, but the cluster has {offered}: {offer}")
     if gpus:
-        slots = _gpu_slots(asked, slots.wanted(nodes), gpus, needed, width)
+        slots = _gpu_slots(asked, slots.wanted(nodes), gpus, load)
     is_limited = asked.gpus if gpus else asked.cpu_workers
-    slots = replace(slots, job_bytes=needed, grows=not is_limited).on(nodes)
+    needed = _largest_need(load, slots.wanted(nodes))
+    slots = replace(slots, is_cluster=True, job_bytes=needed, grows=not is_limited).on(nodes)
     if slots.room() < (workers := 1 if gpus else asked.cpu_workers or 1):
         each = f"{counted(slots.threads, 'CPU')} and {needed / 1e9:.1f} GB"
         raise InputError(f"The cluster has no room for {counted(workers, 'job')} of {each}: {offer}")
     return slots
 
 
-def _gpu_slots(asked: Resources, nodes: Sequence[Node], gpus: int, needed: float, width: float) -> Slots:
+def _gpu_slots(asked: Resources, nodes: Sequence[Node], gpus: int, load: Load) -> Slots:
+    cards = [card for node in nodes for card in node.cards]
+    if all(card.problem for card in cards):
+        raise refusal(cards)
+    needed = _largest_need(load, nodes)
     room = min(
         # Twice the need, so that sharing a card doesn't cost each trial the room for its pixels.
-        *(min(n.gpu_bytes / (2 * needed), n.memory_bytes / needed / n.gpus, n.cpus / n.gpus) for n in nodes),
-        width / gpus,  # beyond this, sharing only slows the longest job, which sets the pace
+        *(card.total_bytes / (2 * needed) for card in cards if card.total_bytes),
+        *(min(node.memory_bytes / needed, node.cpus) / node.gpus for node in nodes),
+        load.width / gpus,  # beyond this, sharing only slows the longest job, which sets the pace
         _MOST_TRIALS_PER_GPU,
     )
     share = asked.trials_per_gpu or max(1, int(room))
-    threads = max(1, min(4, *(node.cpus // (node.gpus * share) for node in nodes)))
-    return Slots(gpus * share, gpus, share, threads, uses_cuda=True)
+    threads = max(1, min(_MOST_THREADS_BESIDE_A_GPU, *(node.cpus // (node.gpus * share) for node in nodes)))
+    return Slots(gpus * share, gpus, share, threads, tuple(nodes))
 
 
-def _smallest_gpu_bytes(gpus: int) -> float:
-    if not gpus:
-        return 0.0
-    import torch
-
-    # Not the free memory: asking for that would leave a CUDA context of the driver's on every card.
-    return min(torch.cuda.get_device_properties(index).total_memory for index in range(gpus))
-
-
-def _visible_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count()
+def _largest_need(load: Load, nodes: Sequence[Node]) -> float:
+    sizes = [card.total_bytes for node in nodes for card in node.cards] or [node.memory_bytes for node in nodes]
+    return load.largest_within(max(sizes, default=0))

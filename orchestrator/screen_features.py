@@ -1,14 +1,15 @@
 """The features that `screen` fits its linear models to."""
 
 import numpy as np
-import torch
 
 from ..data.augmentations import Augmentation
 from ..data.cache import PixelCache
 from ..data.errors import InputError
-from ..data.parallel import Track, in_threads, usable_cores
+from ..data.limits import usable_cores
+from ..data.parallel import Track, in_threads
 from ..training.augmenter import Augmenter
-from ..training.devices import use_device
+from ..training.cards import choose_card
+from ..training.devices import borrowing_torch, use_cpu, use_gpu
 from ..training.features import frozen_features, pixel_features
 from ..training.recipe import SMALL_CNN, ModelSpec, Recipe
 from .inputs import Inputs
@@ -43,7 +44,13 @@ def working_size(settings: Settings, network: ModelSpec | None) -> int:
 
 
 def features_of(
-    study: Study, inputs: Inputs, network: ModelSpec | None, pool: np.ndarray, trained: np.ndarray, track: Track
+    study: Study,
+    inputs: Inputs,
+    network: ModelSpec | None,
+    pool: np.ndarray,
+    trained: np.ndarray,
+    gpus: int | None,
+    track: Track,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Of the pool's originals, and by transform of a copy of each that is `trained` on."""
     settings, cache = inputs.settings, PixelCache(study.cache, working_size(inputs.settings, network))
@@ -61,13 +68,13 @@ def features_of(
         features[wanted] = found
         return features
 
-    extract, threads = pixel_features, torch.get_num_threads()
-    try:  # a transform to each core: on such small layers, torch's own threads mostly wait for one another
-        uses_gpu = network is not None and settings.resources.gpus != 0 and torch.cuda.is_available()
-        device = use_device(uses_gpu, Recipe(precision="fp32"), max(1, usable_cores() // len(arms)))
+    extract = pixel_features
+    card = choose_card(gpus, network.job_bytes(Recipe.batch_size)) if network else None
+    # A transform goes to each core: on such small layers, torch's own threads mostly wait for one another.
+    threads = max(1, usable_cores() // len(arms))
+    with borrowing_torch(card):
+        device = use_cpu(threads) if card is None else use_gpu(Recipe(precision="fp32"), card, threads)
         if network and (weights := starting_weights(study, network)):
             extract = frozen_features(network, weights, device)
         originals, *copies = in_threads(of, [None, *augmenters], "Transforms", track, per_task=1)
-    finally:
-        torch.set_num_threads(threads)
     return originals, dict(zip(arms, copies, strict=True))

@@ -164,7 +164,9 @@ class Training(Section):
     )
     pretrained: bool = _setting(True, "start from ImageNet weights")
     image_size: int | None = _setting(None, "in pixels; otherwise each model's own", 64, ge=8, le=4096)
-    precision: Precision = _setting(Recipe.precision, '"auto" is bf16 on GPUs that have it', "fp32")
+    precision: Precision = _setting(
+        Recipe.precision, '"auto" is bf16 where the hardware has it and gains by it', "fp32"
+    )
     deterministic: bool = _setting(Recipe.deterministic, "make a GPU repeat its results exactly, more slowly", True)
     weights: dict[str, str] = _setting({}, "local starting weights, by model", {"resnet101": "resnet101.pth"})
 

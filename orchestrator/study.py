@@ -17,6 +17,8 @@ from ..data.files import read_json, write_json
 # 3: augmentation sets, controls and budgets. Earlier formats need no change, and may gain them.
 FORMAT = 3
 
+_CPU_BF16 = "cpu_bf16"
+
 StudyPath = str | os.PathLike[str]
 
 
@@ -87,6 +89,19 @@ class Study:
     def ray_log(self) -> Path:
         return self.root / "logs" / "ray.log"
 
+    def left_out_cards(self) -> list[str]:
+        """Return a sentence for each GPU that the latest `run` is leaving out, or was when it ended."""
+        return read_json(self._cards_file) or []
+
+    def note_left_out_cards(self, sentences: list[str]) -> None:
+        if sentences != self.left_out_cards():
+            self._cards_file.parent.mkdir(exist_ok=True)
+            write_json(self._cards_file, sentences, durable=False)
+
+    @property
+    def _cards_file(self) -> Path:
+        return self.ray_log.with_name("gpus.json")
+
     def check_still_there(self) -> None:
         if not self.settings_file.exists():
             raise InputError(f"{self.root} was moved or deleted while it ran. Run it again where it is now.")
@@ -98,8 +113,20 @@ class Study:
         """The `format`, and the `id` and `name` by which MLflow knows the study wherever it goes. Made on first use."""
         file = self.root / "study.json"
         if (stored := read_json(file)) is None:
-            write_json(file, stored := {"format": FORMAT, "id": uuid.uuid4().hex, "name": self.root.name})
+            write_json(
+                file, stored := {"format": FORMAT, "id": uuid.uuid4().hex, "name": self.root.name} | {_CPU_BF16: None}
+            )
         return stored
+
+    def cpu_bf16(self) -> bool | None:
+        """Tell whether the study may use bf16 on CPUs. That is open until it first trains on one."""
+        stored = read_json(self.root / "study.json")
+        return stored.get(_CPU_BF16, False) if stored else None
+
+    def settle_cpu_bf16(self, is_available: bool) -> None:
+        """Keep the first answer, so that all the study's trials are trained alike."""
+        if self.cpu_bf16() is None:
+            write_json(self.root / "study.json", self.stamp() | {_CPU_BF16: is_available})
 
     @contextmanager
     def exclusively(self, wait_seconds: float = 2.0) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """Printing. Users' text is never read as markup, and a closed terminal never stops a sweep."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rich import box
@@ -39,6 +39,17 @@ class Terminal(Console):
         if not self.is_terminal:
             self.say(f"{description}: {total:,}")
         return track(items, description, total, console=self, transient=True, disable=not self.is_terminal)
+
+    @contextmanager
+    def counting(self, description: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Show a progress bar for work that is done elsewhere. Yields a function that hears how much is."""
+        from rich.progress import Progress
+
+        if not self.is_terminal:
+            self.say(f"{description}: {total:,}")
+        with Progress(console=self, transient=True, disable=not self.is_terminal) as bars:
+            bar = bars.add_task(description, total=total)
+            yield lambda done: bars.update(bar, completed=done)
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -4,7 +4,8 @@ import gc
 import os
 import platform
 import time
-import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -24,52 +25,51 @@ from ..data.splits import Samples
 from ..data.strategies import EVERY_STRATEGY
 from ..training.augmenter import Augmenter
 from ..training.checkpoints import write_tensors
-from ..training.devices import Device, use_device
+from ..training.devices import Device, use_cpu, use_gpu
 from ..training.feed import Feed
 from ..training.history import History
-from ..training.loop import DivergedError, Outcome, StoppedError, Training, Twin, train
+from ..training.loop import Outcome, Training, Twin, train
 from ..training.models import load_model
 from ..training.recipe import Recipe
 from ..training.scoring import score
-from .failures import Kind, record_failure
 from .identities import set_of, trial_seed
 from .jobs import Job, Sweep
 from .model_store import starting_weights
 from .trial_tables import prediction_table, read_table, write_predictions, write_samples, write_table
 from .trials import ARTIFACTS, CHECKPOINT, EXTERNAL, FAILURE, FAILURE_LOG, PROGRESS, RESULT, WEIGHTS, Trial, read_record
+from .work import Seat
 
 
-def run_job(sweep: Sweep, job: Job) -> None:
-    """Failures are written into the trials' folders. One that may have spoilt this process is raised as well."""
-    if sweep.lease.stop_requested():
-        return
-    unfinished = list(job.trials)
-    try:
-        _run(sweep, job, unfinished)
-    except StoppedError:
-        pass
-    except Exception as error:
-        kind, cause = _diagnose(error)
-        for trial in unfinished:
-            folder = sweep.study.trials / trial.folder_name
-            record_failure(folder, sweep.lease.folder, kind, cause, traceback.format_exc())
-        if sweep.slots.uses_cuda and kind != "diverged":
-            raise  # after most CUDA errors only a new process works
-    finally:
-        if sweep.slots.uses_cuda:
-            gc.collect()
-            torch.cuda.empty_cache()
+def run_job(seat: Seat, sweep: Sweep, job: Job) -> None:
+    if not seat.lease.stop_requested():
+        with _device(seat, sweep, job.model) as device:
+            _run(seat, sweep, job, device)
 
 
-def score_external(sweep: Sweep, trial: Trial) -> None:
-    slots, spec, folder = sweep.slots, sweep.models[trial.model], sweep.study.trials / trial.folder_name
-    device = use_device(slots.uses_cuda, sweep.recipe, slots.threads, slots.trials_per_gpu)
+def score_external(seat: Seat, sweep: Sweep, trial: Trial) -> None:
+    spec, folder = sweep.models[trial.model], sweep.study.trials / trial.folder_name
     cache = sweep.pixel_cache(trial.model)
     external, rows = _load_dataset(sweep.study.external_file, cache)
-    model, zeros = device.place(load_model(spec, len(sweep.classes), folder / WEIGHTS)), np.zeros_like(rows)
-    logits = score(model, Feed(cache.pixels(), spec, device), np.column_stack([rows, zeros, zeros]))
+    zeros = np.zeros_like(rows)
+    with _device(seat, sweep, trial.model) as device:
+        logits = score(
+            device.place(load_model(spec, len(sweep.classes), folder / WEIGHTS)),
+            Feed(cache.pixels(), spec, device),
+            np.column_stack([rows, zeros, zeros]),
+            seat.beat_or_stop,
+        )
     table = prediction_table(trial, external, Samples(np.arange(len(rows)), zeros), logits, sweep.classes)
-    write_table(table, folder / EXTERNAL, sweep.lease.folder, mark=sweep.external)
+    write_table(table, folder / EXTERNAL, seat.lease.folder, mark=sweep.external)
+
+
+@contextmanager
+def _device(seat: Seat, sweep: Sweep, model: str) -> Iterator[Device]:
+    if not seat.card:
+        yield use_cpu(seat.threads, wants_bf16=sweep.cpu_bf16 and sweep.models[model].wants_cpu_bf16(sweep.recipe))
+        return
+    yield use_gpu(sweep.recipe, threads=seat.threads, trials_per_gpu=seat.at_once)
+    gc.collect()  # the worker's next job, and the card's other jobs, need the memory
+    torch.cuda.empty_cache()
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,12 @@ class _Started:
     facts: dict[str, Any]
 
 
-def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
-    slots, spec = sweep.slots, sweep.models[job.model]
-    device = use_device(slots.uses_cuda, sweep.recipe, slots.threads, slots.trials_per_gpu)
+def _run(seat: Seat, sweep: Sweep, job: Job, device: Device) -> None:
+    spec = sweep.models[job.model]
     cache = sweep.pixel_cache(job.model)
     dataset, rows = _load_dataset(sweep.study.images_file, cache)
-    hardware = _hardware(device, sweep)
-    started = {trial.id: _start(sweep, trial, dataset, hardware) for trial in job.trials}
+    hardware = _hardware(device, seat)
+    started = {trial.id: _start(seat, sweep, trial, dataset, hardware) for trial in job.trials}
 
     def table(samples: Samples) -> np.ndarray:
         return np.column_stack([rows[samples.images], samples.views, dataset.labels[samples.images]])
@@ -103,7 +102,8 @@ def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
 
     def twin(one: _Started) -> Twin:
         def report(done: float, saved: History) -> None:
-            _write_progress(sweep, one, {"epochs_done": done, "history": saved.to_json()})
+            seat.beat()
+            _write_progress(seat, one, {"epochs_done": done, "history": saved.to_json()})
 
         strategy = EVERY_STRATEGY[one.trial.strategy]
         # Only F deals its test samples out of the set's views. The others test on the paper's, so that sets compare.
@@ -126,14 +126,13 @@ def _run(sweep: Sweep, job: Job, unfinished: list[Trial]) -> None:
     training = Training(spec, recipe, len(dataset.classes), seed, samples, weights, where, goes_eager)
     training_feed = feed(first, EVERY_STRATEGY[first.strategy].augments_training)
     previous: Outcome | None = None
-    for outcome in train(training, list(map(twin, started.values())), training_feed, sweep.lease):
+    for outcome in train(training, list(map(twin, started.values())), training_feed, seat.lease):
         one = started[outcome.twin.key]
         if previous and previous.weights is outcome.weights:
-            share(started[previous.twin.key].folder / WEIGHTS, one.folder / WEIGHTS, sweep.lease.folder)
+            share(started[previous.twin.key].folder / WEIGHTS, one.folder / WEIGHTS, seat.lease.folder)
         else:
-            write_tensors(outcome.weights, [one.folder / WEIGHTS], sweep.lease)
-        _finish(sweep, one, dataset, outcome, recipe, lead)
-        unfinished.remove(one.trial)
+            write_tensors(outcome.weights, [one.folder / WEIGHTS], seat.lease)
+        _finish(seat, one, dataset, outcome, recipe, lead)
         previous = outcome
 
 
@@ -142,7 +141,7 @@ def _lead_result(sweep: Sweep, trial: Trial) -> dict[str, Any] | None:
     return lead and read_record(sweep.study.trials / lead.folder_name, sweep.recipe.max_epochs).facts
 
 
-def _start(sweep: Sweep, trial: Trial, dataset: Dataset, hardware: dict[str, Any]) -> _Started:
+def _start(seat: Seat, sweep: Sweep, trial: Trial, dataset: Dataset, hardware: dict[str, Any]) -> _Started:
     folder, (split, counts) = sweep.study.trials / trial.folder_name, sweep.rules[trial].proved(dataset)
     earlier = read_record(folder, sweep.recipe.max_epochs).facts
     facts = {
@@ -158,23 +157,23 @@ def _start(sweep: Sweep, trial: Trial, dataset: Dataset, hardware: dict[str, Any
     started = _Started(trial, folder, split, facts)
     folder.mkdir(exist_ok=True)
     saved = earlier.get("history", [])
-    _write_progress(sweep, started, {"epochs_done": len(saved), "history": saved})
+    _write_progress(seat, started, {"epochs_done": len(saved), "history": saved})
     for name in (RESULT, EXTERNAL, FAILURE, FAILURE_LOG):
-        sweep.lease.remove(folder / name)
-    write_samples(folder, sweep.lease.folder, trial, dataset, split)
+        seat.lease.remove(folder / name)
+    write_samples(folder, seat.lease.folder, trial, dataset, split)
     return started
 
 
-def _write_progress(sweep: Sweep, started: _Started, progress: dict[str, Any]) -> None:
-    facts = started.facts | progress | {"lease": sweep.lease.folder.name}
-    write_json(started.folder / PROGRESS, facts, sweep.lease.folder, durable=False)
+def _write_progress(seat: Seat, started: _Started, progress: dict[str, Any]) -> None:
+    facts = started.facts | progress | {"lease": seat.lease.folder.name}
+    write_json(started.folder / PROGRESS, facts, seat.lease.folder, durable=False)
 
 
 def _finish(
-    sweep: Sweep, started: _Started, dataset: Dataset, outcome: Outcome, recipe: Recipe, lead: dict[str, Any] | None
+    seat: Seat, started: _Started, dataset: Dataset, outcome: Outcome, recipe: Recipe, lead: dict[str, Any] | None
 ) -> None:
     folder, test, history = started.folder, started.split[2], outcome.history
-    write_predictions(folder, sweep.lease.folder, started.trial, dataset, test, outcome.logits)
+    write_predictions(folder, seat.lease.folder, started.trial, dataset, test, outcome.logits)
     labels = dataset.labels[test.images]
     cases = {"original": test.views == 0, "augmented": slice(None)}
     result = started.facts | {
@@ -190,10 +189,10 @@ def _finish(
     }
     if lead:  # it is final, or waits for a higher cap, as its lead does
         result |= {"stopped_early": lead["stopped_early"], "lead_epochs": lead["epochs_done"]}
-    write_json(folder / RESULT, result, sweep.lease.folder)
-    sweep.lease.remove(folder / PROGRESS)
+    write_json(folder / RESULT, result, seat.lease.folder)
+    seat.lease.remove(folder / PROGRESS)
     if result["stopped_early"]:
-        sweep.lease.remove(folder / CHECKPOINT)
+        seat.lease.remove(folder / CHECKPOINT)
 
 
 @lru_cache(maxsize=4)  # a worker lives for one round, in which neither file changes its meaning
@@ -203,14 +202,13 @@ def _load_dataset(file: Path, cache: PixelCache) -> tuple[Dataset, np.ndarray]:
     return Dataset(images, has_groups=True), np.array([rows[content] for content in images["content"].tolist()])
 
 
-def _hardware(device: Device, sweep: Sweep) -> dict[str, Any]:
-    slots = sweep.slots
+def _hardware(device: Device, seat: Seat) -> dict[str, Any]:
     return {
         "device": device.name(),
         "precision": "bf16" if device.bf16 else "fp32",
-        "threads": slots.threads,
-        "trials_on_device": slots.trials_per_gpu if slots.gpus else slots.count,
-        "gpu": os.environ.get("CUDA_VISIBLE_DEVICES", "") if slots.gpus else "",
+        "threads": seat.threads,
+        "trials_on_device": seat.at_once,
+        "gpu": seat.card,
         "host": platform.node(),
         "pid": os.getpid(),
     }
@@ -220,12 +218,3 @@ def _hardware(device: Device, sweep: Sweep) -> dict[str, Any]:
 def _versions() -> dict[str, str]:
     packages = ("augsweep", "torch", "torchvision", "timm", "kornia", "ray", "numpy", "pillow")
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
-
-
-def _diagnose(error: Exception) -> tuple[Kind, str]:
-    first_line = next(iter(str(error).strip().splitlines()), "")
-    if isinstance(error, DivergedError):
-        return "diverged", first_line
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in first_line:
-        return "memory", f"Out of memory. {first_line}"
-    return "error", f"{type(error).__name__}: {first_line}"

@@ -7,23 +7,23 @@ import time
 from augsweep.orchestrator.worker import run_job
 
 
-def greedy(sweep, job):
+def greedy(seat, sweep, job):
     """Beside another worker, takes memory until Ray's monitor steps in."""
-    if sweep.slots.count > 1:
+    if seat.at_once > 1:
         hoard = [b"x" * (100 << 20) for _ in range(25)]
         time.sleep(20)
         del hoard
-    run_job(sweep, job)
+    run_job(seat, sweep, job)
 
 
-def killed_by_the_kernel(sweep, job):
-    if sweep.slots.count > 1:
+def killed_by_the_kernel(seat, sweep, job):
+    if seat.at_once > 1:
         os.kill(os.getpid(), signal.SIGKILL)
-    run_job(sweep, job)
+    run_job(seat, sweep, job)
 
 
-def hanging_once(sweep, job):
+def hanging_once(seat, sweep, job):
     if not (mark := sweep.study.root / "hung").exists():
         mark.touch()
         os.kill(os.getpid(), signal.SIGSTOP)
-    run_job(sweep, job)
+    run_job(seat, sweep, job)

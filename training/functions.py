@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..data.errors import InputError, nearest
+from .devices import borrowing_torch
 
 FUNCTION_DRAWS = 16
 _TRIED_IMAGES = 16
@@ -20,6 +21,7 @@ def load_function(folder: Path, stored: str) -> Function:
     return _defined((file := folder / f"{digest}.py").read_text("utf-8"), str(file))[name]
 
 
+@borrowing_torch()
 def check_function(code: str, file_name: str, name: str, size: int) -> None:
     """Refuse one that fails, or whose views would not be fixed by their draws."""
     generator = torch.Generator().manual_seed(0)

@@ -6,6 +6,10 @@ from typing import Any, Self
 from .recipe import Recipe
 
 
+class DivergedError(Exception):
+    """The loss is no longer a number. Trying again would give the same."""
+
+
 @dataclass(frozen=True)
 class Epoch:
     train_loss: float

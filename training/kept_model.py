@@ -1,7 +1,7 @@
 """An exported model: a folder with model.json and a safetensors file for each fold. It needs no study."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,8 @@ from ..data.errors import InputError, refuse
 from ..data.files import read_json, write_json
 from ..data.parallel import Track, in_threads, silently
 from ..data.strategies import VIEWS
-from .devices import use_device
+from .cards import choose_card
+from .devices import Device, borrowing_torch, use_cpu, use_gpu
 from .feed import Feed
 from .models import describe, load_model
 from .recipe import ModelSpec, Precision, Recipe
@@ -35,6 +36,7 @@ class KeptModel:
     members: list[str]  # weights files, whose logits are averaged
     bits: int  # the depth of the study's 16-bit images, or 8
     precision: Precision
+    cpu_bf16: bool = False  # whether it was trained in bf16 on a CPU, and so is scored that way there
 
     def save(self) -> None:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
@@ -49,42 +51,61 @@ class KeptModel:
             raise InputError(f"{folder} was written by a newer augsweep. Upgrade to use it.")
         spec = ModelSpec.from_json(stored["spec"])
         describe(spec.name, None)  # refuses names that would make a library fetch and run something
-        return cls(folder, spec, *(stored[key] for key in ("classes", "members", "bits", "precision")))
+        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        return cls(**known | {"folder": folder, "spec": spec})
 
     def label(
-        self, files: Sequence[Path], *, tta: bool = False, skipped: list[str] | None = None, track: Track = silently
+        self,
+        files: Sequence[Path],
+        *,
+        tta: bool = False,
+        gpus: int | None = None,
+        skipped: list[str] | None = None,
+        track: Track = silently,
     ) -> pd.DataFrame:
-        """`predicted`, and each class's probability and logit, indexed by position in `files`.
+        """Return `predicted`, and each class's probability and logit, indexed by position in `files`.
 
-        Unreadable images are refused, or left out and described in `skipped`.
+        Unreadable images are refused, or left out and described in `skipped`. `gpus = 0` keeps it on the CPU.
         """
+        card = choose_card(gpus, self.spec.job_bytes(Recipe.batch_size))
         problems: list[str] = [] if skipped is None else skipped
         peaks = dict(self._each(deep_peak, files, range(len(files)), problems, "Reading images", track))
         if skipped is None:
             refuse(problems)
-        bits, size = max(self.bits, bit_depth(max(peaks.values(), default=0))), self.spec.image_size
-        device = use_device(torch.cuda.is_available(), Recipe(precision=self.precision), torch.get_num_threads())
-        models, views = [device.place(self._member(name)) for name in self.members], VIEWS if tta else 1
-        decoded = self._each(
-            lambda file: decode_squares(file, [size], bits)[0], files, list(peaks), problems, "Labelling images", track
-        )
-        positions, logits = [], [np.empty((0, len(self.classes)), np.float32)]
-        while chunk := dict(islice(decoded, max(1, _CHUNK_BYTES // (3 * size * size)))):
-            feed = Feed(np.stack(list(chunk.values())), self.spec, device)
-            samples = np.column_stack(
-                [*np.divmod(np.arange(len(chunk) * views), views), np.zeros(len(chunk) * views, int)]
-            )
-            mean = np.mean([score(model, feed, samples) for model in models], axis=0)
-            positions += chunk
-            logits.append(mean.reshape(len(chunk), views, -1).mean(axis=1))
+        bits = max(self.bits, bit_depth(max(peaks.values(), default=0)))
+
+        def decode(file: Path) -> np.ndarray:
+            return decode_squares(file, [self.spec.image_size], bits)[0]
+
+        decoded = self._each(decode, files, list(peaks), problems, "Labelling images", track)
+        with borrowing_torch(card):
+            threads = torch.get_num_threads()
+            if card is None:
+                device = use_cpu(threads, wants_bf16=self.cpu_bf16)
+            else:
+                device = use_gpu(Recipe(precision=self.precision), card, threads)
+            table = self._score(decoded, device, VIEWS if tta else 1)
         if skipped is None:
             refuse(problems)
-        return self._table(np.concatenate(logits), positions)
+        return table
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """MLflow's pyfunc interface: image paths, as a list or a table's `path` column."""
         paths = model_input["path"] if isinstance(model_input, pd.DataFrame | dict) else model_input
         return self.label([Path(path) for path in np.ravel(paths)], tta=bool((params or {}).get("tta")))
+
+    def _score(self, decoded: Iterator[tuple[int, np.ndarray]], device: Device, views: int) -> pd.DataFrame:
+        models = [device.place(self._member(name)) for name in self.members]
+        chunk_images = max(1, _CHUNK_BYTES // (3 * self.spec.image_size**2))
+        positions, logits = [], [np.empty((0, len(self.classes)), np.float32)]
+        while chunk := dict(islice(decoded, chunk_images)):
+            feed = Feed(np.stack(list(chunk.values())), self.spec, device)
+            rows, view = np.divmod(np.arange(len(chunk) * views), views)
+            samples = np.column_stack([rows, view, np.zeros_like(rows)])
+            mean = np.mean([score(model, feed, samples) for model in models], axis=0)
+            positions += chunk
+            logits.append(mean.reshape(len(chunk), views, -1).mean(axis=1))
+        return self._table(np.concatenate(logits), positions)
 
     def _member(self, name: str) -> nn.Module:
         try:

@@ -11,6 +11,10 @@ from typing import Self
 from ..data.files import look_afresh
 
 
+class StoppedError(Exception):
+    """A job was asked to stop, and has saved what it could."""
+
+
 @dataclass(frozen=True)
 class Lease:
     """Workers write every file in `folder` and then rename it into place.

@@ -15,22 +15,14 @@ from ..data.files import seed_from
 from .checkpoints import Position, Saver, Tensors, read_position, read_tensors, snapshot, under
 from .feed import LABEL, Feed
 from .graphs import Stepper, fastest_stepper
-from .history import Epoch, History
-from .lease import Lease
+from .history import DivergedError, Epoch, History
+from .lease import Lease, StoppedError
 from .models import build_model
 from .recipe import ModelSpec, Recipe
 from .scoring import score, scoring_batch_size, validation_scores
 from .step import Step, batch_bounds, loss_weights
 
 HEARTBEAT_SECONDS = 1.0
-
-
-class StoppedError(Exception):
-    """Training was asked to stop, and has written its checkpoint."""
-
-
-class DivergedError(Exception):
-    """The loss is no longer a number. Trying again would give the same."""
 
 
 @dataclass(frozen=True)

@@ -12,21 +12,13 @@ from safetensors.torch import load_file
 from torch import nn
 
 from ..data.errors import InputError, nearest
-from .recipe import PAPER_MODELS, SMALL_CNN, ModelSpec
+from .recipe import PAPER_MODELS, SMALL_CNN, ModelSpec, parse_name
 
 _HALF = (0.5, 0.5, 0.5)
 _PAPER_SIZES: dict[str, int] = dict(zip(PAPER_MODELS, (299, 224, 224, 227), strict=True))
 _HAVE_AUXILIARY_HEADS = ("inception_v3", "googlenet")
 # Small, so that training starts from a loss of log(classes). Some libraries' own heads start 20 times wider.
 _HEAD_DEVIATION = 0.01
-
-
-def parse_name(name: str) -> tuple[str, str]:
-    """(library, its name for the model and optionally the weights)."""
-    if name in PAPER_MODELS:
-        return "torchvision", f"{name}.IMAGENET1K_V1"
-    library, _, rest = name.partition("/")
-    return (library, rest) if rest else ("", name)
 
 
 def describe(name: str, image_size: int | None) -> ModelSpec:
@@ -88,7 +80,7 @@ def head_keys(spec: ModelSpec) -> frozenset[str]:
 def build_model(spec: ModelSpec, classes: int, seed: int, starting_weights: Path | None) -> nn.Module:
     """A model on the CPU with a new head. Its other layers get `starting_weights`, or random ones."""
     head = head_keys(spec)
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)  # torch.manual_seed would also seed every GPU
     model = construct(spec, classes)
     state = load_file(starting_weights) if starting_weights else model.state_dict()
     generator = torch.Generator().manual_seed(seed)

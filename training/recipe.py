@@ -9,9 +9,21 @@ Precision = Literal["auto", "fp32"]
 
 PAPER_MODELS: tuple[str, ...] = ("inception_v3", "resnet101", "googlenet", "squeezenet1_1")
 SMALL_CNN = "small_cnn"
+_LIBRARIES = ("timm", "torchvision")
 
-_PROCESS_BYTES = 700e6  # Python and torch, or a CUDA context with its workspaces
+PROCESS_BYTES = 700e6  # Python and torch, or a CUDA context with its workspaces
 _WEIGHT_COPIES = 8  # weights, gradients, momentum, two twins' best, and a checkpoint on its way to the disk
+# On a CPU, bf16 speeds up only large products. With less arithmetic than this, the casts cost more than it saves.
+_BF16_FLOPS_PER_ACTIVATION_BYTE = 20
+_BF16_FLOPS_PER_BATCH = 1e9
+
+
+def parse_name(name: str) -> tuple[str, str]:
+    """Split a model's name into its library, and that library's name for the model and optionally the weights."""
+    if name in PAPER_MODELS:
+        return "torchvision", f"{name}.IMAGENET1K_V1"
+    library, _, rest = name.partition("/")
+    return (library, rest) if rest and library in _LIBRARIES else ("", name)
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,13 @@ class ModelSpec:
 
     def job_bytes(self, batch_size: int) -> float:
         """The memory that a job needs, on either kind of device, besides the pixels."""
-        return _PROCESS_BYTES + 4 * _WEIGHT_COPIES * self.parameters + 1.5 * batch_size * self.activation_bytes
+        return PROCESS_BYTES + 4 * _WEIGHT_COPIES * self.parameters + 1.5 * batch_size * self.activation_bytes
+
+    def wants_cpu_bf16(self, recipe: "Recipe") -> bool:
+        """Tell by the model's shape whether it gains. A timing could come out either way, and change results."""
+        is_dense = self.forward_flops >= _BF16_FLOPS_PER_ACTIVATION_BYTE * self.activation_bytes
+        is_large = recipe.batch_size * self.forward_flops >= _BF16_FLOPS_PER_BATCH
+        return recipe.precision == "auto" and is_dense and is_large
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

@@ -36,13 +36,14 @@ def score(
     bounds = [*range(0, len(samples), batch_size), len(samples)]
     logits = torch.empty(0)
     model.eval()
-    for start, batch in zip(bounds, feed.batches(samples, bounds), strict=False):
-        with torch.no_grad(), feed.device.autocast():
-            outputs = model(feed.inputs(batch))
-        if start == 0:  # one array: each small result kept apart would pin the freed activations around it
-            logits = torch.empty((len(samples), outputs.shape[1]), device=outputs.device)
-        logits[start : start + len(batch)] = outputs
-        tick()
+    with feed.device.keeping_casts():
+        for start, batch in zip(bounds, feed.batches(samples, bounds), strict=False):
+            with torch.no_grad(), feed.device.autocast(cache_weights=True):
+                outputs = model(feed.inputs(batch))
+            if start == 0:  # one array: each small result kept apart would pin the freed activations around it
+                logits = torch.empty((len(samples), outputs.shape[1]), device=outputs.device)
+            logits[start : start + len(batch)] = outputs
+            tick()
     return logits[:count].cpu().numpy()
 
 

@@ -38,7 +38,15 @@ class Step:
         self._momentum = {name: torch.zeros_like(parameter) for name, parameter in self._parameters.items()}
         self.totals = torch.zeros(2, dtype=torch.float64, device=self.device.where)  # loss, samples got right
 
+    @property
+    def classes(self) -> int:
+        return len(self._weights)
+
     def __call__(self, batch: torch.Tensor) -> None:
+        with self.device.tuning(is_worthwhile=len(batch) == self._recipe.batch_size):
+            self._learn(batch)
+
+    def _learn(self, batch: torch.Tensor) -> None:
         labels = batch[:, LABEL]
         with self.device.autocast():
             logits = self.model(self.feed.inputs(batch))
@@ -57,6 +65,7 @@ class Step:
     def restore(self, saved: dict[str, torch.Tensor]) -> None:
         for key, tensor in self.state().items():
             tensor.copy_(saved[key])
+        self.model.zero_grad()  # a step that failed midway has left some gradients, which the next would add to
 
     def _update(self) -> None:
         # The function behind torch.optim.SGD. The class would import torch's compiler, which takes seconds.

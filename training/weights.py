@@ -9,12 +9,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..data.errors import InputError, some
+from ..data.errors import InputError, first_line, some
 from ..data.files import digest, replacing
-from .models import construct, describe, head_keys, parse_name, torchvision_weights
-from .recipe import SMALL_CNN, ModelSpec
+from .devices import borrowing_torch
+from .models import construct, describe, head_keys, torchvision_weights
+from .recipe import SMALL_CNN, ModelSpec, parse_name
 
 
+@borrowing_torch()
 def prepare_model(name: str, image_size: int | None, pretrained: bool, file: Path | None, folder: Path) -> ModelSpec:
     """Check the model and put its starting weights, without the head, in `folder`/DIGEST.safetensors.
 
@@ -28,7 +30,7 @@ def prepare_model(name: str, image_size: int | None, pretrained: bool, file: Pat
     except (RuntimeError, ValueError, AssertionError) as error:
         raise InputError(
             f"{name} can't take images of {spec.image_size} px; its own size is {describe(name, None).image_size}. "
-            f"Change training.image_size. ({_first_line(error)})"
+            f"Change training.image_size. ({first_line(error)})"
         ) from error
     if file is None and (not pretrained or name == SMALL_CNN):
         return spec
@@ -82,7 +84,7 @@ def _download(spec: ModelSpec) -> Mapping[str, torch.Tensor]:
         return weights.get_state_dict(progress=True, check_hash=True, weights_only=True)
     except Exception as error:  # the hubs' clients share no error type
         raise InputError(
-            f"The pretrained weights of {spec.name} could not be fetched: {_first_line(error)}. Name a local file "
+            f"The pretrained weights of {spec.name} could not be fetched: {first_line(error)}. Name a local file "
             "under [training.weights], or set training.pretrained = false to start from random weights."
         ) from error
 
@@ -94,9 +96,5 @@ def _read_file(file: Path) -> Mapping[str, torch.Tensor]:
         return {key.removeprefix("module."): value for key, value in state.items() if torch.is_tensor(value)}
     except Exception as error:  # nor do the two formats' readers
         raise InputError(
-            f"training.weights: {file} is not a safetensors file or a plain state dict ({_first_line(error)})."
+            f"training.weights: {file} is not a safetensors file or a plain state dict ({first_line(error)})."
         ) from error
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

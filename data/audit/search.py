@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
+import faiss
 from scipy.cluster.hierarchy import DisjointSet
+from threadpoolctl import threadpool_limits
 
 from ..decoding import UnreadableError, or_why
+from ..limits import usable_cores
 from ..parallel import Track, in_threads
 from .candidates import by_keypoints, by_outline
 from .matching import match_keypoints, match_whole
@@ -46,8 +49,9 @@ def find_families(files: Mapping[str, Path], bits: int, scratch: Path, track: Tr
 
 def _join_matches(sketches: SketchFile, track: Track) -> list[set[int]]:
     families = DisjointSet(range(len(sketches)))
-    tasks = [(match_whole, *pair) for pair in by_outline(sketches).tolist()]
-    tasks += [(match_keypoints, *pair) for pair in by_keypoints(sketches).tolist()]
+    with threadpool_limits(min(faiss.omp_get_max_threads(), usable_cores())):  # Faiss counts the host's cores
+        tasks = [(match_whole, *pair) for pair in by_outline(sketches).tolist()]
+        tasks += [(match_keypoints, *pair) for pair in by_keypoints(sketches).tolist()]
 
     def matches(task: tuple) -> bool:
         match, one, other = task

@@ -71,7 +71,10 @@ def export(
         for trial, name in zip(members, names, strict=True):
             shutil.copyfile(records[trial].folder / WEIGHTS, folder / name)
         precision = matrix.settings["training"]["precision"]
-        kept = KeptModel(folder, matrix.models[model], matrix.classes, names, matrix.dataset["bits"], precision)
+        trained_on = [records[trial].facts["hardware"] for trial in members]
+        cpu_bf16 = any(hardware["precision"] == "bf16" and not hardware["gpu"] for hardware in trained_on)
+        spec, bits = matrix.models[model], matrix.dataset["bits"]
+        kept = KeptModel(folder, spec, matrix.classes, names, bits, precision, cpu_bf16)
         kept.save()
         add_pyfunc_flavor(kept)
         (folder / "README.md").write_text(model_card(findings, strategy, model, len(names), why, is_selected), "utf-8")

@@ -8,6 +8,7 @@ import tempfile
 import time
 
 from ...data.errors import InputError
+from ...data.limits import usable_cores, usable_memory_bytes
 from ..cluster import Address
 from ..scheduler.private_ray import cluster_environment, has_token
 from ..scheduler.session import spawned
@@ -31,7 +32,9 @@ def node(
         raise InputError(f"--head: {where.host} is not an address of this machine.")
     if head and not where.silence():
         raise InputError(f"--head: something already listens on {where}. Choose another port.")
-    options = [f"--num-{kind}={count}" for kind, count in (("cpus", cpus), ("gpus", gpus)) if count is not None]
+    # Ray itself would miss the limits of a Slurm job or a systemd unit.
+    options = [f"--num-cpus={usable_cores() if cpus is None else cpus}", f"--memory={usable_memory_bytes()}"]
+    options += [] if gpus is None else [f"--num-gpus={gpus}"]
     options += ["--head", f"--port={where.port}"] if head else [f"--address={head_address}:{where.port}"]
     with tempfile.TemporaryDirectory(prefix="augsweep-node-") as local:  # so that its copy of the pixels ends with it
         environment = cluster_environment() | {"RAY_AUTH_MODE": "token", "TMPDIR": local}

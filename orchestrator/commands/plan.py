@@ -9,10 +9,11 @@ import pandas as pd
 from ...data.errors import InputError, counted
 from ...data.leaks import leak_of
 from ...data.strategies import furthest_leak
+from ...training.cards import check_cards, visible_cards
 from ..contact_sheet import write_contact_sheet
 from ..displays import ARM, arm_name
 from ..estimates import disk_bytes, planned_seconds
-from ..jobs import make_jobs, width
+from ..jobs import load_of, make_jobs
 from ..matrix import Matrix
 from ..planning import Plan, make_plan
 from ..resources import Slots, choose_slots
@@ -61,17 +62,20 @@ def plan(
     seconds = disk = (0.0, 0.0)
     if jobs:
         asked = made.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)
+        slots, seconds = Slots(asked.gpus or 1), (math.nan, math.nan)
         try:
-            slots = choose_slots(asked, matrix.models.values(), made.recipe.batch_size, width(jobs, matrix.models))
-        except InputError as error:  # as on a cluster's login node
-            slots, seconds = Slots(asked.gpus or 1), (math.nan, math.nan)
-            warnings.append(f"{error} So the time is not estimated, and `run` would not start on this machine.")
-        else:
             with terminal.status("Timing the models"):
-                seconds = planned_seconds(made, jobs, records, slots)
+                load = load_of(jobs, made)
+                slots = choose_slots(asked, load, check_cards([] if asked.gpus == 0 else visible_cards()))
+                unusable = [card for card in slots.cards if not card.has_room_for(min(load.needs))]
+                warnings += [f"GPU {card.id} {card.hindrance}" for card in unusable]
+                seconds = planned_seconds(made, jobs, records, slots.without(len(unusable)))
+        except InputError as error:  # as on a cluster's login node
+            warnings.append(f"{error} So the time that `run` would take on this machine is not estimated.")
+        else:
             least, most = map(duration, seconds)
             span = f"about {most}" if least == most else f"{least} if all stop early, up to {most} if none does"
-            terminal.say(f"Time on {slots}: {span}.")
+            terminal.say(f"Time on {slots.without(len(unusable))}: {span}.")
         disk = disk_bytes(made, jobs, slots)
         free, cached = shutil.disk_usage(opened.root).free, sum(f.stat().st_size for f in opened.cache.glob("*.u8"))
         terminal.say(

@@ -18,6 +18,7 @@ def predict(
     out: StudyPath | None = None,
     *,
     tta: bool = False,
+    gpus: int | None = None,
     skip_unreadable: bool = False,
     quiet: bool = False,
 ) -> pd.DataFrame:
@@ -34,7 +35,11 @@ def predict(
         file.parent.mkdir(parents=True, exist_ok=True)
     skipped: list[str] = []
     table = kept.label(
-        [root / path for path in paths], tta=tta, skipped=skipped if skip_unreadable else None, track=terminal.track
+        [root / path for path in paths],
+        tta=tta,
+        gpus=gpus,
+        skipped=skipped if skip_unreadable else None,
+        track=terminal.track,
     )
     table.insert(0, "path", [paths[position] for position in table.index])
     for problem in skipped:

@@ -3,21 +3,26 @@
 import math
 import shutil
 import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pandas as pd
 
-from ...data.errors import InputError, counted
+from ...data.errors import InputError, counted, some
 from ...data.files import remove_leftovers
 from ...data.strategies import MORE_IMAGES
+from ...training.cards import Card, check_cards, visible_cards
 from ...training.lease import Lease
-from ..cluster import Address, survey
+from ..cluster import Address, Remote, survey
 from ..displays import show_answer, show_failures, show_results
 from ..estimates import Countdown, disk_bytes
 from ..evidence import has_findings
 from ..external_scoring import score_all, unscored
+from ..head_start import HeadStart, start_early
 from ..interrupts import on_interrupt, pass_on
-from ..jobs import make_jobs, width
+from ..jobs import Job, load_of, make_jobs, make_sweep
 from ..live import Progress
 from ..matrix import Matrix, Only, select
 from ..planning import Plan, make_plan
@@ -26,12 +31,14 @@ from ..reporting import discard_stale_report, refresh_report
 from ..resources import Slots, choose_slots, cluster_slots
 from ..results import write_results
 from ..settings import Resources
+from ..settings_file import read_settings
 from ..shelving import describe_change, displaced, shelve
 from ..study import Study, StudyPath
 from ..supervisor import Supervisor
 from ..terminal import Terminal, duration, size
 from ..tracking.location import Location
 from ..tracking.tracker import BEHIND, Tracker, catch_up
+from ..training_work import TrainingWork
 from ..trial_tables import write_table
 from ..trials import Record, Trial
 
@@ -64,12 +71,18 @@ def run(
     """
     terminal, opened, began = Terminal(quiet=quiet), Study.open(study), time.monotonic()
     address = None if ray is None else Address.parse(ray)
-    with opened.exclusively():
+    only = only if isinstance(only, Mapping | str) else list(only)
+    with opened.exclusively(), ExitStack() as stack:
+        options = {"gpus": gpus, "trials_per_gpu": trials_per_gpu}
+        early = None if address else _start_early(opened, options, only, stack)
+        checks = ThreadPoolExecutor(1)
+        cards = checks.submit(check_cards, visible_cards()) if early and early.pool.cards else None
+        checks.shutdown(wait=False)
         plan = make_plan(opened, terminal.track)
         matrix, location = plan.matrix, Location.of(opened, plan.settings.tracking)
         wanted = select(matrix.trials, only)
         wanted = list(dict.fromkeys([*(plan.leads[trial] for trial in wanted if trial in plan.leads), *wanted]))
-        asked = plan.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)
+        asked = plan.settings.resources.overridden(**options)
         for note in plan.notes:
             terminal.say(note)
         for warning in plan.warnings:
@@ -77,13 +90,15 @@ def run(
         records = _adopt(plan, terminal, yes)
         queued = [trial for trial in wanted if records[trial].state != "finished"]
         has_work = queued or unscored(plan, records)
-        slots = _slots_for(plan, queued, asked, address, wait) if has_work else None
+        remote = Remote.of(plan, address) if address and has_work else None
+        slots = _slots_for(plan, queued, asked, remote, wait, cards) if has_work else None
         tracker = Tracker(location, matrix, records, terminal.warn) if slots else None
         signals: list[int] = []
         wait_seconds = _TRACKING_SECONDS_WHEN_STOPPING
         try:
             if slots and tracker:
-                unfinished = _work(plan, queued, slots, address, records, tracker, terminal, signals)
+                supervisor = Supervisor(opened, slots, terminal.say, signals, remote, early)
+                unfinished = _work(plan, queued, supervisor, records, tracker, terminal)
             else:
                 unfinished = {}
                 terminal.say("Nothing to run: these trials have finished.")
@@ -139,13 +154,29 @@ def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
     return records
 
 
-def _slots_for(plan: Plan, queued: list[Trial], asked: Resources, address: Address | None, wait: float) -> Slots:
-    jobs, models = make_jobs(queued, plan.part_sizes), plan.matrix.models
-    work = (models.values(), plan.recipe.batch_size, width(jobs, models))
-    if address:
-        slots = survey(plan, address, asked, lambda nodes: cluster_slots(asked, nodes, *work), wait)
+def _start_early(study: Study, options: dict[str, int | None], only: Only, stack: ExitStack) -> HeadStart | None:
+    try:
+        settings = read_settings(study.settings_file)
+    except InputError:  # planning names these faults together with those of the data
+        return None
+    return start_early(study, settings, settings.resources.overridden(**options), only, stack)
+
+
+def _slots_for(
+    plan: Plan,
+    queued: list[Trial],
+    asked: Resources,
+    remote: Remote | None,
+    wait: float,
+    checked: Future[list[Card]] | None,
+) -> Slots:
+    jobs = make_jobs(queued, plan.part_sizes)
+    load = load_of(jobs, plan)
+    if remote:
+        slots = survey(plan.study, remote, asked, lambda nodes: cluster_slots(asked, load, nodes), wait)
     else:
-        slots = choose_slots(asked, *work)
+        cards = checked.result() if checked else check_cards([] if asked.gpus == 0 else visible_cards())
+        slots = choose_slots(asked, load, cards)
     needed, _ = disk_bytes(plan, jobs, slots)
     if needed > (free := shutil.disk_usage(plan.study.root).free):
         raise InputError(
@@ -157,16 +188,22 @@ def _slots_for(plan: Plan, queued: list[Trial], asked: Resources, address: Addre
 def _work(
     plan: Plan,
     queued: list[Trial],
-    slots: Slots,
-    address: Address | None,
+    supervisor: Supervisor,
     records: dict[Trial, Record],
     tracker: Tracker,
     terminal: Terminal,
-    signals: list[int],
 ) -> dict[Trial, str]:
     """Train the queued trials, then score the external set. Returns why, for each trial that fell short."""
+    slots, signals = supervisor.slots, supervisor.signals
     terminal.say(f"Training {counted(len(queued), 'trial')} of {len(records)} on {slots}.", "bold")
-    countdown = Countdown(plan, make_jobs(queued, plan.part_sizes), records)
+    if not slots.gpus:
+        _settle_precision(plan, slots, terminal)
+    countdown, sweep = Countdown(plan, make_jobs(queued, plan.part_sizes), records), make_sweep(plan, slots)
+
+    def longest_first(trials: list[Trial]) -> list[Job]:
+        jobs = make_jobs(trials, plan.part_sizes)
+        return sorted(jobs, key=lambda job: -job.epoch_flops(plan.matrix.models[job.model]))
+
     with on_interrupt(signals.append):
         with Progress(terminal, records, queued, countdown) as progress:
 
@@ -174,11 +211,22 @@ def _work(
                 tracker.update(trial, after)
                 progress.changed(trial, before, after)
 
-            supervisor = Supervisor(plan, slots, records, changed, terminal.say, progress.tick, signals, address)
-            supervisor.see_through([trial for trial in queued if trial not in plan.leads])
-            led = [trial for trial in queued if trial in plan.leads]
-            supervisor.see_through([trial for trial in led if records[plan.leads[trial]].state == "finished"])
+            work = TrainingWork(plan, sweep, records, changed)
+            supervisor.see_through(work, longest_first([t for t in queued if t not in plan.leads]), progress.tick)
+            led = [t for t in queued if t in plan.leads and records[plan.leads[t]].state == "finished"]
+            supervisor.see_through(work, longest_first(led), progress.tick)
         left = [trial for trial in queued if records[trial].state != "finished"]
         otherwise = supervisor.gave_up or f"{MORE_IMAGES.letter} waits for C of the same model and fold to finish."
         reasons = {trial: (records[trial].failure or {}).get("cause", otherwise) for trial in left}
-        return reasons if signals else reasons | score_all(supervisor, terminal)
+        return reasons if signals else reasons | score_all(supervisor, plan, sweep, records, terminal)
+
+
+def _settle_precision(plan: Plan, slots: Slots, terminal: Terminal) -> None:
+    is_available = all(node.has_bf16 for node in slots.nodes)
+    plan.study.settle_cpu_bf16(is_available)
+    gaining = [name for name, spec in plan.matrix.models.items() if spec.wants_cpu_bf16(plan.recipe)]
+    if gaining and plan.study.cpu_bf16() and not is_available:
+        terminal.warn(
+            f"This study began in bf16, which not every CPU here has. On those, {some(gaining)} will train in fp32. "
+            "The hardware column of results.csv says which was used."
+        )

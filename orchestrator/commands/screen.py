@@ -36,11 +36,17 @@ class Screened:
 
 
 def screen(
-    study: StudyPath, *, features: str | None = None, train_images: int | None = None, quiet: bool = False
+    study: StudyPath,
+    *,
+    features: str | None = None,
+    train_images: int | None = None,
+    gpus: int | None = None,
+    quiet: bool = False,
 ) -> Screened:
     """Tell, with a quick linear model, which transforms keep the label. `features` is "pixels" or a model's name."""
     terminal, opened = Terminal(quiet=quiet), Study.open(study)
     settings = read_settings(opened.settings_file)
+    gpus = settings.resources.overridden(gpus=gpus).gpus
     spec = network_for(opened, settings, features)
     size = working_size(settings, spec)
     inputs = checked_inputs(opened, [], terminal.track, only_size=size)
@@ -48,7 +54,7 @@ def screen(
     pool = pool_of(dataset, next(iter(inputs.deals.values())), seed)
     rounds = draw_rounds(dataset, pool, train_images, seed)
     trained = np.unique(np.concatenate([train for train, _ in rounds]))
-    originals, copies = features_of(opened, inputs, spec, pool, trained, terminal.track)
+    originals, copies = features_of(opened, inputs, spec, pool, trained, gpus, terminal.track)
     labels, train_size = dataset.labels[pool], round(np.mean([len(train) for train, _ in rounds]))
     predicted = predictions(originals, copies, labels, rounds, terminal.track)
     rows = judge(predicted, labels, dataset.units[pool], dataset.classes, train_size / len(pool))

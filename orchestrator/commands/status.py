@@ -27,6 +27,7 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
         "counts": {state: counts[state] for state in get_args(State)},
         "runs": {"finished": sum(runs[t] for t in runs if records[t].state == "finished"), "total": sum(runs.values())},
         "changed_settings": changed,
+        "gpus_left_out": opened.left_out_cards(),
         "trials": [_describe(opened, trial, record) for trial, record in records.items()],
     }
     activity = "A run is in progress." if lease else "No run is in progress."
@@ -38,6 +39,8 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
         if record.state in ("running", "interrupted"):
             terminal.say(f"{trial}: {record.state} at epoch {record.epochs_done:.1f}")
     show_failures(terminal, opened, records)
+    for sentence in summary["gpus_left_out"]:
+        terminal.warn(f"{sentence} It gets no jobs for now." if lease else f"In the last run: {sentence}")
     if changed:
         terminal.warn(
             f"study.toml has changed since the last run: {'; '.join(changed)}. `augsweep plan` shows the effect."

@@ -10,11 +10,11 @@ from ray import cloudpickle
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..resources import Node
+from ...training.cards import Card
 from . import probe
-from .messages import Event
+from .messages import Event, Node
 
-_ANSWER_SECONDS = 120.0  # importing torch from a busy shared disk is slow
+_ANSWER_SECONDS = 200.0  # importing torch from a busy shared disk is slow, and a broken card may not answer
 _CALL_SECONDS = 10.0
 _RECHECK_SECONDS = 20.0
 _POLL_SECONDS = 1.0
@@ -78,9 +78,17 @@ def _working_nodes() -> dict[str, dict[str, Any]]:
 
 def _described(entry: dict[str, Any], answer: Any, deadline: float) -> Node:
     try:
-        problem, gpu_bytes = ray.get(answer, timeout=max(1.0, deadline - time.monotonic()))
+        problem, cards, has_bf16 = ray.get(answer, timeout=max(1.0, deadline - time.monotonic()))
     except RayError as error:
-        problem, gpu_bytes = f"could not be checked: {str(error).strip().splitlines()[-1][:200]}", 0.0
-    offered, name = entry["Resources"], f"{entry['NodeManagerHostname']} ({entry['NodeManagerAddress']})"
-    sizes = (int(offered["CPU"]), int(offered.get("GPU", 0)), offered.get("memory", 0.0), gpu_bytes)
-    return Node(entry["NodeID"], name, *sizes, problem)
+        problem, cards, has_bf16 = f"could not be checked: {str(error).strip().splitlines()[-1][:200]}", [], False
+    offered = entry["Resources"]
+    return Node(
+        id=entry["NodeID"],
+        name=f"{entry['NodeManagerHostname']} ({entry['NodeManagerAddress']})",
+        cpus=int(offered["CPU"]),
+        gpus=int(offered.get("GPU", 0)),
+        memory_bytes=offered.get("memory", 0.0),
+        cards=tuple(Card(**card) for card in cards),
+        has_bf16=has_bf16,
+        problem=problem,
+    )

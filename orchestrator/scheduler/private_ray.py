@@ -14,13 +14,16 @@ _DISCREET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it ships the working folder
     "TUNE_DISABLE_AUTO_INIT": "1",
 }
+# Tune can't use the workers that Ray starts in advance, so they would only slow the start.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 
 
 def private_environment() -> dict[str, str]:
     """Must be in place before Ray is imported."""
     own = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_AUTH", "RAY_ADDRESS"))}
     # Without a token, any user of this machine could run code as us.
-    return own | _DISCREET | LOOPBACK | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return own | _DISCREET | _NO_SPARE_WORKERS | LOOPBACK | token
 
 
 def cluster_environment() -> dict[str, str]:

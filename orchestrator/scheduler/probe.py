@@ -1,16 +1,19 @@
 """Whether this node can take a study's jobs.
 
-Nodes are sent this module by value, since they may have another augsweep or none. So it imports none of augsweep.
+Nodes are sent this module by value, since they may have another augsweep or none. So it imports augsweep only
+once that has been checked.
 """
 
 import hashlib
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 _PACKAGES = ("analysis", "data", "orchestrator", "training")
 
@@ -69,12 +72,14 @@ def problem(needs: Needs) -> str:
     return ""
 
 
-def inspect(needs: Needs, gpus: int) -> tuple[str, float]:
-    """The node's problem, and the memory of the smallest of the `gpus` that Ray says it has."""
-    if (found := problem(needs)) or not gpus:
-        return found, 0.0
-    import torch
-
-    if (visible := torch.cuda.device_count()) < gpus:
-        return f"offers Ray {gpus} GPU{'s' * (gpus > 1)}, but its torch sees {visible}. Check its driver.", 0.0
-    return "", min(torch.cuda.get_device_properties(index).total_memory for index in range(gpus))
+def inspect(needs: Needs, gpus: int) -> tuple[str, list[dict[str, Any]], bool]:
+    """Return the node's problem, a check of each of the `gpus` that Ray says it has, and whether its CPU has bf16."""
+    if found := problem(needs):
+        return found, [], False
+    cards = import_module("augsweep.training.cards")  # now known to be the driver's own code
+    processor = import_module("augsweep.training.processor")
+    visible = cards.visible_cards()[:gpus] if gpus else []
+    if len(visible) < gpus:
+        seen = f"offers Ray {gpus} GPU{'s' * (gpus > 1)}, but its torch sees {len(visible)}. Check its driver."
+        return seen, [], False
+    return "", [asdict(card) for card in cards.check_cards(visible)], processor.cpu_has_bf16()

@@ -1,15 +1,12 @@
-"""The scheduler's process: one Tuner over one request's jobs."""
+"""The scheduler's process: one Tuner, with a trial for each order that a worker carries out."""
 
-import json
 import logging
 import os
-import pickle
-import pkgutil
+import queue
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from dataclasses import asdict
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -17,90 +14,155 @@ import ray
 from ray import tune
 from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
 from ray.util import placement_group
 
 from ...training.allocator import KEEP_MEMORY
-from . import probe
 from .census import Census
-from .messages import Event, Request
+from .messages import Cluster, Demand, Event, Order, Pool
 from .private_ray import start_private_ray
 from .session import as_spawned
+from .trainable import EVENT, Worker
+
+_GPU_PARTS = 10_000  # Ray counts in ten-thousandths
 
 
-class JobRunner(tune.Trainable):
-    """A reusable worker. A whole job is one step, since jobs keep their own checkpoints."""
+class Driver:
+    """The scheduler's side of the connection."""
 
-    def setup(self, config: dict[str, Any], request: Request | None = None) -> None:
-        assert request
-        self._request = request
-        # A node that has just joined may be given a job before the census has turned it down.
-        if request.cluster and (problem := probe.problem(request.cluster.needs)):
-            raise RuntimeError(f"This node {problem}")
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._sending = threading.Lock()
+        self._orders: queue.Queue[Order] = queue.Queue()
+        self.pool: Pool = connection.recv()
+        self.demand = Demand(0)
+        threading.Thread(target=self._listen, daemon=True).start()
 
-    def step(self) -> dict[str, Any]:
-        # Imported here, not in `setup`: when a job ends, Tune drops a worker that is still starting and starts
-        # another, so with slow starts and short jobs one worker would get them all.
-        pkgutil.resolve_name(self._request.work)(self._request.shared, self._request.jobs[self.config["job"]])
-        return {"done": True}
+    def announce(self, event: Event) -> None:
+        with self._sending:
+            self._connection.send(event)
 
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        return True
+    def next_order(self) -> Order:
+        return self._orders.get()
+
+    def _listen(self) -> None:
+        while True:
+            try:
+                message = self._connection.recv()
+            except (EOFError, OSError):  # the driver has gone, which ends this process too
+                return
+            if isinstance(message, Demand):
+                self.demand = message
+            else:
+                self._orders.put(message)
 
 
-class Announcer(tune.Callback):
-    def __init__(self, announce: Callable[[Event], None], census: Census | None) -> None:
-        self._announce, self._census = announce, census
+class OnDemand(Searcher):
+    """Keeps as many of Tune's trials open as the driver asks for."""
 
-    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._announce(Event("started", trial.config["job"]))
+    def __init__(self, driver: Driver) -> None:
+        super().__init__()
+        self._driver = driver
+        self._open: set[str] = set()
 
-    def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._announce(Event("ended", trial.config["job"]))
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        demand = self._driver.demand
+        if len(self._open) >= demand.workers:
+            return None
+        self._open.add(trial_id)
+        return {"preload": " ".join(demand.preload)}
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        self._open.discard(trial_id)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles it
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+
+class Relay(tune.Callback):
+    """Passes the workers' events to the driver, and its orders back."""
+
+    def __init__(self, driver: Driver, census: Census | None) -> None:
+        self._driver, self._census = driver, census
+        self._workers: dict[str, str] = {}  # by trial
+        self._retired: set[str] = set()
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
+        if (event := result.pop(EVENT, None)) is None:
+            return
+        self._workers[trial.trial_id] = event.worker
+        self._driver.announce(event)
+        if event.kind == "ready":
+            order = self._driver.next_order()
+            if order.kind == "retire":
+                self._retired.add(trial.trial_id)
+            # Calls from one process reach an actor in order, so this one comes before Tune's next step.
+            actor: Any = trial.temporary_state.ray_actor
+            actor.take.remote(order)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        if trial.trial_id in self._retired:
+            return
         error = trial.get_error()
         if self._census:
             self._census.take()  # first, so that a job isn't blamed for an unfit node
-        node_lost = self._census is not None and self._census.has_lost_a_node()
-        self._announce(Event("died", trial.config["job"], str(error), _is_out_of_memory(error), node_lost))
+        died = Event(
+            "died",
+            worker=self._workers.get(trial.trial_id, ""),
+            error=str(error),
+            out_of_memory=_is_out_of_memory(error),
+            node_lost=self._census is not None and self._census.has_lost_a_node(),
+        )
+        self._driver.announce(died)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks
 
 
-def schedule(request: Request, scratch: Path, announce: Callable[[Event], None]) -> None:
-    slots, census, placement = request.slots, None, {}
-    at_once = len(request.jobs) if slots.grows else min(slots.count, len(request.jobs))
-    # One share for all jobs: unequal ones would end the reuse of workers. Ray counts in ten-thousandths.
-    share = {"CPU": slots.threads, "GPU": 10_000 // slots.trials_per_gpu / 10_000 if slots.gpus else 0}
-    if cluster := request.cluster:
-        ray.init(cluster.address, runtime_env={"env_vars": KEEP_MEMORY})
-        census = Census(cluster.needs, slots.uses_cuda, announce)
-        if not request.jobs:
-            for _ in range(slots.count):
-                placement_group([share])
-            census.follow()
-        if unfit := [node.id for node in census.take() if node.problem]:
-            placement = {"bundle_label_selector": [{"ray.io/node-id": f"!in({','.join(unfit)})"}]}
-        threading.Thread(target=census.follow, daemon=True).start()
-        share["memory"] = int(slots.job_bytes)
+def schedule(driver: Driver, scratch: Path) -> None:
+    pool = driver.pool
+    # One share for all workers: unequal ones would end their reuse.
+    share = {"CPU": 1.0, "GPU": _GPU_PARTS // pool.seats_per_card / _GPU_PARTS if pool.seats_per_card else 0}
+    if pool.cluster:
+        census, resources = _join(pool.cluster, share, driver)
     else:
-        start_private_ray(at_once * slots.threads, slots.gpus, scratch)
+        if pool.cards:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(pool.cards)
+        start_private_ray(pool.workers, len(pool.cards), scratch)
+        census, resources = None, tune.PlacementGroupFactory([share])
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that are turned off
     tune.Tuner(
-        tune.with_resources(
-            tune.with_parameters(JobRunner, request=request), tune.PlacementGroupFactory([share], "PACK", **placement)
-        ),
-        param_space={"job": tune.grid_search(range(len(request.jobs)))},
-        tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=at_once),
+        tune.with_resources(tune.with_parameters(Worker, pool=pool), resources),
+        tune_config=tune.TuneConfig(search_alg=OnDemand(driver), num_samples=-1, reuse_actors=True),
         run_config=tune.RunConfig(
             name="sweep",
             storage_path=str(scratch / "tune"),
             verbose=0,
-            callbacks=[Announcer(announce, census)],
+            callbacks=[Relay(driver, census)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
+
+
+def _join(cluster: Cluster, share: dict[str, float], driver: Driver) -> tuple[Census, tune.PlacementGroupFactory]:
+    """Connect to the cluster, and work out what a worker books there."""
+    ray.init(cluster.address, runtime_env={"env_vars": KEEP_MEMORY})
+    census = Census(cluster.needs, cluster.checks_cards, driver.announce)
+    share = share | {"CPU": cluster.threads}
+    if cluster.wish:
+        for _ in range(cluster.wish):
+            placement_group([share])
+        census.follow()
+    placement = {}
+    if unfit := [node.id for node in census.take() if node.problem]:
+        placement = {"bundle_label_selector": [{"ray.io/node-id": f"!in({','.join(unfit)})"}]}
+    threading.Thread(target=census.follow, daemon=True).start()
+    return census, tune.PlacementGroupFactory([share | {"memory": int(cluster.job_bytes)}], "PACK", **placement)
 
 
 def _is_out_of_memory(error: BaseException | None) -> bool:
@@ -109,21 +171,16 @@ def _is_out_of_memory(error: BaseException | None) -> bool:
     )
 
 
-def main(event_descriptor: int) -> None:
-    os.set_inheritable(event_descriptor, False)
-    lock = threading.Lock()
-
-    def announce(event: Event) -> None:
-        with lock:
-            print(json.dumps(asdict(event)), file=events, flush=True)
-
-    request = pickle.load(sys.stdin.buffer)
-    with os.fdopen(event_descriptor, "w") as events, as_spawned() as scratch:
+def main(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    with as_spawned() as scratch:
+        driver = Driver(Connection(descriptor))
         try:
-            schedule(request, scratch, announce)
+            schedule(driver, scratch)
         except Exception as error:
             traceback.print_exc()
-            announce(Event("aborted", error=str(error.__cause__ or error), out_of_memory=_is_out_of_memory(error)))
+            cause = str(error.__cause__ or error)
+            driver.announce(Event("aborted", error=cause, out_of_memory=_is_out_of_memory(error)))
 
 
 if __name__ == "__main__":

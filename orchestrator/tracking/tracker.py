@@ -11,6 +11,7 @@ from .seal import is_sealed, seal
 
 _RETRY_SECONDS = 3.0
 _SETTLE_SECONDS = 1.0  # gathers changes, so that a trial of a second is written once
+_HOLD_BACK_SECONDS = 30.0
 BEHIND = "MLflow is behind the study. The next `run`, `report` or `ui` brings it up to date."
 
 
@@ -32,6 +33,7 @@ class Tracker:
         self._closing, self._abandoned = threading.Event(), False
         self._progress_at = time.monotonic()
         self._in_line = False
+        self._has_news = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="augsweep-tracker", daemon=True)
         self._thread.start()
 
@@ -40,10 +42,13 @@ class Tracker:
             before, self._records[trial] = self._records[trial], record
             if (before.state, before.facts.get("history")) != (record.state, record.facts.get("history")):
                 self._behind[trial] = None
+        if record.failure or record.epochs_done > before.epochs_done:
+            self._has_news.set()
 
     def close(self, patience_seconds: float = 60.0, limit_seconds: float = float("inf")) -> bool:
         """Wait while it catches up, unless it stalls for `patience_seconds`. Returns whether it did."""
         self._closing.set()
+        self._has_news.set()
         self._progress_at = began = time.monotonic()
         try:
             while self._thread.is_alive() and time.monotonic() < min(
@@ -55,6 +60,7 @@ class Tracker:
         return self._in_line
 
     def _follow(self) -> None:
+        self._has_news.wait(_HOLD_BACK_SECONDS)  # loading MLflow takes seconds of a core that starting workers need
         warned = False
         while not self._abandoned:
             is_last_try = self._closing.is_set()

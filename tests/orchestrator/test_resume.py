@@ -75,7 +75,7 @@ def test_ctrl_c_and_a_killed_worker_lose_nothing(tiles, tmp_path):
     driver = subprocess.Popen([AUGSWEEP, "run", study, *only], stdout=subprocess.PIPE, text=True)
     resumed, *_ = wait_until(lambda: [found for found in progress(study) if found["lease"] != stopped["lease"]])
     os.kill(resumed["hardware"]["pid"], signal.SIGKILL)
-    assert "killed or crashed" in driver.communicate(timeout=200)[0]
+    assert "Its worker was killed" in driver.communicate(timeout=200)[0]
     assert driver.returncode == 0
     [result] = (json.loads(text) for name, text in trial_files(study, "result.json").items() if name[0] == "C")
     assert result["history"][: len(stopped["history"])] == stopped["history"]  # with their times: not trained again

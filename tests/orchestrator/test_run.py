@@ -9,10 +9,9 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from augsweep.orchestrator import run
-from augsweep.training.devices import use_device
+from augsweep.training.devices import use_cpu
 from augsweep.training.feed import Feed
 from augsweep.training.models import build_model, describe
-from augsweep.training.recipe import Recipe
 from augsweep.training.scoring import score
 from helpers import contacts, scores
 
@@ -49,7 +48,7 @@ def test_predictions_follow_from_the_weights_and_the_named_files(reference, tile
     model.load_state_dict(load_file(folder / "weights.safetensors"))
     pixels = np.stack([Image.open(tiles / path) for path in predictions["path"]])
     samples = np.column_stack([range(len(pixels)), predictions["view"], np.zeros(len(pixels), int)])
-    logits = score(model, Feed(pixels, spec, use_device(False, Recipe())), samples)
+    logits = score(model, Feed(pixels, spec, use_cpu()), samples)
     assert logits == pytest.approx(predictions.filter(like="logit_").to_numpy(), abs=1e-4)
     assert (predictions["label"] == predictions["path"].str.split("/").str[0]).all()
 

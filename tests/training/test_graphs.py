@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from augsweep.training.checkpoints import snapshot
-from augsweep.training.devices import use_device
+from augsweep.training.devices import use_cpu
 from augsweep.training.feed import Feed
 from augsweep.training.graphs import fastest_stepper
 from augsweep.training.models import build_model, describe
@@ -54,7 +54,7 @@ def impossible(step, batches):
 def test_only_a_faithful_graph_is_used_and_trying_leaves_no_trace(capture, said):
     spec, recipe = describe("small_cnn", 12), Recipe()
     layers = build_model(spec, 2, 0, None)
-    feed = Feed(np.stack([noise(seed) for seed in range(24)]), spec, use_device(False, recipe))
+    feed = Feed(np.stack([noise(seed) for seed in range(24)]), spec, use_cpu())
     step = Step(torch.nn.Sequential(*layers[:-1], torch.nn.Dropout(0.2), layers[-1]), feed, recipe, np.ones(2))
     before, heard = snapshot(step.state()), []
     samples = np.arange(24)[:, None] % np.array([24, 8, 2])

@@ -13,11 +13,11 @@ from augsweep.data.files import seed_from, write_json
 from augsweep.training import loop
 from augsweep.training.augmenter import Augmenter
 from augsweep.training.checkpoints import read_position
-from augsweep.training.devices import use_device
+from augsweep.training.devices import use_cpu
 from augsweep.training.feed import Feed
-from augsweep.training.history import Epoch, History
-from augsweep.training.lease import Lease
-from augsweep.training.loop import DivergedError, StoppedError, Training, Twin, train
+from augsweep.training.history import DivergedError, Epoch, History
+from augsweep.training.lease import Lease, StoppedError
+from augsweep.training.loop import Training, Twin, train
 from augsweep.training.models import build_model, describe
 from augsweep.training.recipe import Recipe
 from augsweep.training.step import Step, batch_bounds, loss_weights
@@ -59,7 +59,7 @@ def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_r
             lease.request_stop()
 
     twins = [Twin(key, VALIDATION[key], TEST, folder / f"{key}.safetensors", report) for key in keys]
-    feed = Feed(PIXELS, SPEC, use_device(False, recipe), window_rows=window_rows, augmenter=augmenter)
+    feed = Feed(PIXELS, SPEC, use_cpu(), window_rows=window_rows, augmenter=augmenter)
     with contextlib.suppress(StoppedError):
         trained = samples(range(6), 3) if augmenter else TRAIN
         for outcome in train(Training(SPEC, recipe, 2, 7, trained, None), twins, feed, lease):

@@ -6,13 +6,12 @@ from augsweep.training.allocator import KEEP_MEMORY
 
 SCORING = """
 import numpy as np, psutil
-from augsweep.training.devices import use_device
+from augsweep.training.devices import use_cpu
 from augsweep.training.feed import Feed
 from augsweep.training.models import construct, describe
-from augsweep.training.recipe import Recipe
 from augsweep.training.scoring import score
 
-spec, device = describe("small_cnn", 64), use_device(False, Recipe())
+spec, device = describe("small_cnn", 64), use_cpu()
 model, feed = device.place(construct(spec, 2)), Feed(np.zeros((1, 64, 64, 3), np.uint8), spec, device)
 for samples in (1500, 15000):
     score(model, feed, np.zeros((samples, 3), int))

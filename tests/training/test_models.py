@@ -8,7 +8,7 @@ import torchvision
 from safetensors.torch import save_file
 
 from augsweep.data.errors import InputError
-from augsweep.training.devices import use_device
+from augsweep.training.devices import use_cpu
 from augsweep.training.feed import Feed
 from augsweep.training.models import build_model, describe, head_keys
 from augsweep.training.recipe import PAPER_MODELS, Recipe
@@ -23,7 +23,7 @@ OTHERS = ["small_cnn", "timm/mobilenetv3_small_100.lamb_in1k", "timm/test_vit", 
 @pytest.mark.parametrize("name", [*PAPER_MODELS, *OTHERS])
 def test_every_kind_of_model_starts_calmly_and_trains_all_its_layers(name):
     spec, recipe = describe(name, 80), Recipe(learning_rate=0.01, weight_decay=0)
-    feed = Feed(np.stack([noise(seed, 80) for seed in range(3)]), spec, use_device(False, recipe))
+    feed = Feed(np.stack([noise(seed, 80) for seed in range(3)]), spec, use_cpu())
     step = Step(build_model(spec, 3, 0, None), feed, recipe, np.ones(3))
     samples = np.array([[0, 0, 0], [1, 3, 1], [2, 5, 2]])
     step(torch.tensor(samples))
@@ -56,7 +56,7 @@ def test_pretrained_features_equal_torchvisions_own(name, tmp_path, monkeypatch)
     expected = theirs(
         weights.transforms(crop_size=80, resize_size=80)(torch.tensor(noise(0, 80)).permute(2, 0, 1))[None]
     )
-    found = score(ours, Feed(noise(0, 80)[None], spec, use_device(False, Recipe())), np.zeros((1, 3), int))
+    found = score(ours, Feed(noise(0, 80)[None], spec, use_cpu()), np.zeros((1, 3), int))
     assert found == pytest.approx(expected.detach().numpy(), abs=1e-3 * expected.abs().max().item())
 
 
