@@ -16,6 +16,7 @@ from .work import JobType
 _ATTEMPTS: dict[Kind, int] = {"memory": 3, "killed": 3, "crash": 3, "card": 3, "card_memory": 3, "node": 20}
 _MAY_BE_THE_CARDS: tuple[Kind, ...] = ("card", "card_memory", "crash")
 _MOST_CARDS_TRIED = 8
+_PROOF_SECONDS = 30.0
 _OTHER_CARD_SECONDS = 300.0  # that a job waits for an idle card, which on a shared cluster may never be offered
 
 
@@ -36,6 +37,7 @@ class Ticket(Generic[JobType]):
     attempts: Counter[Kind] = field(default_factory=Counter)
     card_failures: _CardFailures = field(default_factory=_CardFailures)
     place: Place = field(default_factory=Place)  # of its latest attempt
+    began_at: float = 0.0  # that attempt
     company: int = 1  # the most jobs on its card during that attempt
 
 
@@ -78,7 +80,7 @@ class JobQueue(Generic[JobType]):
             return None
         self.waiting.remove(ticket)
         self.running.append(ticket)
-        ticket.place, ticket.company = place, 1
+        ticket.place, ticket.began_at, ticket.company = place, self._clock(), 1
         company = self.on(place) if place.card else []
         for member in company:
             member.company = max(member.company, len(company))
@@ -124,7 +126,7 @@ class JobQueue(Generic[JobType]):
         """Return whether the job is to blame, which only failing on the other cards too can show."""
         place, model = ticket.place, ticket.job.model
         lacks_memory = kind == "card_memory"
-        self._cards.suspect(place, is_strike=not lacks_memory and model in self._proven_models)
+        self._cards.suspect(place, is_strike=not lacks_memory and self._works_elsewhere(ticket))
         if lacks_memory and ticket.company > 1:
             self._cards.share_less(place, model, ticket.company)
             return False
@@ -134,6 +136,13 @@ class JobQueue(Generic[JobType]):
         enough_cards = math.inf if lacks_memory else _MOST_CARDS_TRIED
         has_tried_all = self._cards.usable() <= failures.counts.keys() or len(failures.counts) >= enough_cards
         return (failures.counts.total() if has_tried_all else failures.counts[place]) >= _ATTEMPTS[kind]
+
+    def _works_elsewhere(self, failed: Ticket[JobType]) -> bool:
+        """Tell whether a job of the same model has finished, or has far outlasted this one on another card."""
+        now, model = self._clock(), failed.job.model
+        others = (ticket for ticket in self.running if ticket.job.model == model and ticket.place != failed.place)
+        long_enough = _PROOF_SECONDS + now - failed.began_at
+        return model in self._proven_models or any(now - ticket.began_at > long_enough for ticket in others)
 
     def _choose_for_card(self, place: Place, slots: Slots) -> Ticket[JobType] | None:
         beside = self.on(place)

@@ -52,8 +52,10 @@ def start_private_ray(cpus: int, gpus: int, scratch: Path) -> None:
     if not LOOPBACK.items() <= os.environ.items() or "RAY_AUTH_TOKEN" not in os.environ:
         raise RuntimeError("Ray must not start without private_environment().")
     import ray
+    from ray._private.node import Node
 
     disable_api_server()
+    Node.start_monitor = lambda *_: None  # the autoscaler, which has nothing to scale here
     ray.init(
         address="local",  # or it joins any cluster that it finds
         include_dashboard=False,

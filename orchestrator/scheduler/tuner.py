@@ -25,6 +25,8 @@ from .session import as_spawned
 from .trainable import EVENT, Worker
 
 _GPU_PARTS = 10_000  # Ray counts in ten-thousandths
+# Ray spends seconds importing these where they are installed, for its dashboard and its usage statistics.
+_UNUSED_BY_RAY = ("aiohttp", "mlflow", "wandb", "comet_ml")
 
 
 class Driver:
@@ -173,6 +175,7 @@ def _is_out_of_memory(error: BaseException | None) -> bool:
 
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
+    sys.modules.update(dict.fromkeys(_UNUSED_BY_RAY))  # pyright: ignore[reportArgumentType, reportCallIssue]
     with as_spawned() as scratch:
         driver = Driver(Connection(descriptor))
         try:

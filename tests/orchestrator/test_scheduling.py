@@ -3,62 +3,82 @@ import signal
 import subprocess
 import threading
 import time
-from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 from augsweep import orchestrator
-from augsweep.orchestrator import InputError, run
+from augsweep.orchestrator import InputError, run, status
 from augsweep.orchestrator.cluster import Address
 from augsweep.orchestrator.estimates import span
 from augsweep.orchestrator.interrupts import on_interrupt
-from augsweep.orchestrator.resources import Node, Slots, choose_slots, cluster_slots
-from augsweep.orchestrator.scheduler.messages import Request
+from augsweep.orchestrator.resources import Load, Slots, choose_slots, cluster_slots
+from augsweep.orchestrator.scheduler.messages import Node
 from augsweep.orchestrator.scheduler.private_ray import start_private_ray
 from augsweep.orchestrator.scheduler.process import scheduling
 from augsweep.orchestrator.settings import Resources
-from augsweep.training.recipe import ModelSpec
+from augsweep.training.cards import Card
+from declared_cards import FAILING_MODEL, declare_cards
 from helpers import trial_files, write_study
 
-SPEC = ModelSpec("model", 224, (), (), None, parameters=40_000_000, activation_bytes=130_000_000)
+LOAD = Load((3.93e9,))
 
 
-def test_trials_spread_over_four_declared_gpus_longest_first_on_reused_workers(tiles, tmp_path, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("augsweep.orchestrator.commands.run.choose_slots", lambda *_: Slots(count=4, gpus=4))
-    study = write_study(tmp_path / "study", tiles, matrix={"repeats": 2, "strategies": list("ABEF")})
-    finished = run(study, quiet=True).finished
+def cards(count, gigabytes=80):
+    return tuple(Card(str(number), gigabytes * 1e9, gigabytes * 1e9) for number in range(count))
+
+
+def test_a_broken_card_and_a_failing_model_cost_only_themselves(tiles, tmp_path, monkeypatch, capsys):
+    declare_cards(monkeypatch, ["broken", "sound", "sound"])
+    matrix = {"strategies": list("ABEF"), "models": [FAILING_MODEL, "small_cnn"]}
+    study = write_study(tmp_path / "study", tiles, matrix=matrix, resources={"gpus": 3, "trials_per_gpu": 1})
+    outcome = run(study)
+    assert (len(outcome.finished), {trial.model for trial in outcome.unfinished}) == (12, {FAILING_MODEL})
+    assert capsys.readouterr().out.count("GPU 0 is broken") == 1
+    assert status(study, quiet=True)["gpus_left_out"][0].startswith("GPU 0 is broken")
+
     results = sorted(map(json.loads, trial_files(study, "result.json").values()), key=lambda r: r["started_at"])
-    assert len(finished) == len(results) == 24
-    workers = Counter((result["hardware"]["gpu"], result["hardware"]["pid"]) for result in results)
-    assert sorted(gpu for gpu, _ in workers) == ["0", "1", "2", "3"]
-    for worker in workers:
-        sizes = [
-            r["counts"]["train_samples"] for r in results if (r["hardware"]["gpu"], r["hardware"]["pid"]) == worker
-        ]
-        assert [size > 50 for size in sizes] == sorted((size > 50 for size in sizes), reverse=True)
+    workers = {(result["hardware"]["gpu"], result["hardware"]["pid"]) for result in results}
+    assert sorted(gpu for gpu, _ in workers) == ["1", "2"]  # so each was reused
+    is_long = [result["counts"]["train_samples"] > 50 for result in results]
+    assert is_long[:4] == [True] * 4 and is_long[-4:] == [False] * 4
 
 
-def test_cpu_workers_are_limited_by_cores_and_memory(monkeypatch):
-    monkeypatch.setattr("augsweep.orchestrator.resources.usable_cores", lambda: 16)
+@pytest.fixture
+def machine(monkeypatch):
+    def set_to(cores, gigabytes):
+        monkeypatch.setattr("augsweep.orchestrator.resources.usable_cores", lambda: cores)
+        monkeypatch.setattr("augsweep.orchestrator.resources.usable_memory_bytes", lambda: gigabytes * 1e9)
+
+    return set_to
+
+
+def test_cpu_workers_are_limited_by_cores_and_memory(machine):
     for gigabytes, threads, workers in ((1000, 1, 16), (1000, 4, 4), (13, 1, 3), (1, 1, 1)):
-        memory = type("Memory", (), {"available": gigabytes * 1e9})
-        monkeypatch.setattr("psutil.virtual_memory", memory)
-        assert choose_slots(Resources(gpus=0, threads_per_trial=threads), [SPEC], 10).count == workers
+        machine(16, gigabytes)
+        assert choose_slots(Resources(gpus=0, threads_per_trial=threads), LOAD, []).count == workers
 
 
-def test_all_visible_gpus_are_used_unless_told(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
-    monkeypatch.setattr("augsweep.orchestrator.resources.usable_cores", lambda: 16)
-    monkeypatch.setattr("psutil.virtual_memory", type("Memory", (), {"available": 128e9}))
+def test_all_visible_gpus_are_used_unless_told(machine):
+    machine(16, 128)
     for gigabytes, at_once in ((4, 4), (80, 8)):
-        card = type("Card", (), {"total_memory": gigabytes * 1e9})
-        monkeypatch.setattr("torch.cuda.get_device_properties", lambda _, card=card: card)
-        assert choose_slots(Resources(), [SPEC], 10).count == at_once
-    assert choose_slots(Resources(gpus=2, trials_per_gpu=3), [SPEC], 10).count == 6
+        assert choose_slots(Resources(), LOAD, cards(4, gigabytes)).count == at_once
+    assert choose_slots(Resources(gpus=2, trials_per_gpu=3), LOAD, cards(4)).count == 6
     with pytest.raises(InputError, match="5 GPUs asked for, but torch sees 4"):
-        choose_slots(Resources(gpus=5), [SPEC], 10)
+        choose_slots(Resources(gpus=5), LOAD, cards(4))
+
+
+def test_when_fewer_gpus_are_asked_for_the_usable_ones_are_taken(machine):
+    machine(16, 128)
+    visible = [Card("0", 80e9, 1e9), Card("1", problem="is broken."), *cards(4)[2:]]
+    assert choose_slots(Resources(gpus=2), LOAD, visible).private_pool().cards == ("2", "3")
+
+
+def test_cards_that_are_too_old_get_one_message_before_any_trial(tiles, tmp_path, monkeypatch):
+    declare_cards(monkeypatch, ["old", "old"])
+    with pytest.raises(InputError, match=r"^Each of the GPUs 0, 1 is too old.*add --gpus 0\.$"):
+        run(write_study(tmp_path, tiles, resources={"gpus": 2}), quiet=True)
+    assert not list(tmp_path.glob("trials/*"))
 
 
 def test_gpus_are_shared_only_when_there_are_more_jobs_than_cards():
@@ -77,25 +97,25 @@ def test_span_is_that_of_longest_first():
 
 
 def node(name, gpus, gigabytes=80, cpus=16, memory=128, problem=""):
-    return Node(name, name, cpus, gpus, memory * 1e9, gigabytes * 1e9, problem)
+    return Node(name, name, cpus, gpus, memory * 1e9, cards(gpus, gigabytes), problem=problem)
 
 
 def test_a_clusters_smallest_card_and_the_longest_job_decide_how_cards_are_shared():
     large, head = [node("one", 4), node("two", 4)], node("head", 0, problem="does not see the study.")
-    assert cluster_slots(Resources(), [head, *large], [SPEC], 10).count == 16
-    assert cluster_slots(Resources(), [*large, node("old", 2, gigabytes=8)], [SPEC], 10).count == 10
-    assert cluster_slots(Resources(), large, [SPEC], 10, width=15).count == 8
+    assert cluster_slots(Resources(), LOAD, [head, *large]).count == 16
+    assert cluster_slots(Resources(), LOAD, [*large, node("old", 2, gigabytes=8)]).count == 10
+    assert cluster_slots(Resources(), Load(LOAD.needs, width=15), large).count == 8
     with pytest.raises(InputError, match="The node head does not see"):
-        cluster_slots(Resources(gpus=0), [head, *large], [SPEC], 10)
+        cluster_slots(Resources(gpus=0), LOAD, [head, *large])
     with pytest.raises(InputError, match="9 GPUs asked for, but the cluster has 8: one has 4 GPUs"):
-        cluster_slots(Resources(gpus=9), large, [SPEC], 10)
+        cluster_slots(Resources(gpus=9), LOAD, large)
 
 
 def test_a_cluster_grows_unless_limited_and_thins_out_every_node_when_memory_runs_out():
     one, two = node("one", 4), node("two", 4)
-    assert cluster_slots(Resources(), [one], [SPEC], 10).on([one, two]).count == 16
-    assert cluster_slots(Resources(gpus=4), [one], [SPEC], 10).on([one, two]).count == 8
-    slots, counts = cluster_slots(Resources(gpus=0), [one, two], [SPEC], 10), []
+    assert cluster_slots(Resources(), LOAD, [one]).on([one, two]).count == 16
+    assert cluster_slots(Resources(gpus=4), LOAD, [one]).on([one, two]).count == 8
+    slots, counts = cluster_slots(Resources(gpus=0), LOAD, [one, two]), []
     while slots.fewer() != slots:
         counts.append((slots := slots.fewer()).room())
     assert counts == [16, 8, 4, 2]
@@ -118,11 +138,11 @@ def test_a_signal_that_is_slow_to_handle_does_not_end_the_quiet_moments(tmp_path
     """In CPython 3.11, SimpleQueue.get blocks for good if its timeout runs out while it handles a signal."""
     monkeypatch.setattr("augsweep.orchestrator.scheduler.process.spawned", silent_scheduler)
     with (
-        scheduling(Request("", None, [], Slots(1)), tmp_path / "ray.log") as events,
+        scheduling(tmp_path / "ray.log", on_cluster=False) as scheduler,
         on_interrupt(lambda _: time.sleep(0.4)),
     ):
         threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGTERM]).start()
-        assert next(events, "it waited for the scheduler to end") is None
+        assert next(scheduler.events(), "it waited for the scheduler to end") is None
 
 
 @contextmanager

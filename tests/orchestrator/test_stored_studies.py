@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from augsweep.orchestrator import InputError, export, predict, report, run, status
-from augsweep.orchestrator.study import FORMAT
+from augsweep.orchestrator.study import FORMAT, Study
 from helpers import mlflow_runs, scores
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -27,6 +27,7 @@ def test_a_stored_study_opens_whole(tmp_path, number, no_ray):
     assert status(study, quiet=True)["runs"] == {"finished": len(results), "total": len(results)}
     report(study, quiet=True)
     assert run(study, quiet=True).finished == []
+    assert Study(study).cpu_bf16() is False  # it began in fp32
     assert_frame_equal(scores(study)[results.columns], results)
     assert_frame_equal(pd.read_csv(study / "report/summary.csv")[summary.columns], summary)
     assert [found.info.status for found in mlflow_runs(study, view=3)] == ["FINISHED"] * len(results)

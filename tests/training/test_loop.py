@@ -49,7 +49,16 @@ def with_dropout(monkeypatch):
     monkeypatch.setattr(loop, "HEARTBEAT_SECONDS", 0)
 
 
-def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_rows=None, reports=None, augmenter=None):
+def run(
+    folder,
+    keys=tuple(VALIDATION),
+    recipe=RECIPE,
+    stop_after=None,
+    window_rows=None,
+    reports=None,
+    augmenter=None,
+    bf16=False,
+):
     """What each twin ends with, as plain values. `stop_after` counts progress reports."""
     lease, outcomes, reports = Lease.grant(folder / "leases"), {}, [] if reports is None else reports
 
@@ -59,7 +68,7 @@ def run(folder, keys=tuple(VALIDATION), recipe=RECIPE, stop_after=None, window_r
             lease.request_stop()
 
     twins = [Twin(key, VALIDATION[key], TEST, folder / f"{key}.safetensors", report) for key in keys]
-    feed = Feed(PIXELS, SPEC, use_cpu(), window_rows=window_rows, augmenter=augmenter)
+    feed = Feed(PIXELS, SPEC, replace(use_cpu(), bf16=bf16), window_rows=window_rows, augmenter=augmenter)
     with contextlib.suppress(StoppedError):
         trained = samples(range(6), 3) if augmenter else TRAIN
         for outcome in train(Training(SPEC, recipe, 2, 7, trained, None), twins, feed, lease):
@@ -99,6 +108,13 @@ def test_a_resumed_trial_equals_an_unbroken_one_bit_for_bit(tmp_path, stop_after
         assert stops < 60
     assert stops > 2
     assert outcomes == unbroken
+
+
+def test_in_bf16_too_twins_and_resumed_trials_agree_bit_for_bit(tmp_path):
+    together = run(tmp_path / "together", bf16=True)
+    assert run(tmp_path / "solo", ["second"], stop_after=9, bf16=True) == {}
+    assert run(tmp_path / "solo", ["second"], bf16=True)["second"] == together["second"]
+    assert together != run(tmp_path / "fp32")
 
 
 def test_twins_that_were_interrupted_apart_still_come_out_right(tmp_path):
