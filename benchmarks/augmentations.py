@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from augsweep.data.augmentations import USUAL_STRENGTHS, Augmentation
 from augsweep.training.augmenter import Augmenter
-from augsweep.training.devices import use_device
+from augsweep.training.devices import use_cpu, use_gpu
 from augsweep.training.feed import Feed
 from augsweep.training.graphs import fastest_stepper
 from augsweep.training.models import build_model, describe
@@ -41,7 +41,7 @@ def usual_transforms(size: int) -> v2.Compose:
 
 def measure(size: int, count: int, gpu: bool, laps: int) -> None:
     recipe, spec = Recipe(), describe("timm/resnet18", size)
-    device, bounds = use_device(gpu, recipe), batch_bounds(count, Recipe.batch_size)
+    device, bounds = use_gpu(recipe) if gpu else use_cpu(), batch_bounds(count, Recipe.batch_size)
     pixels = np.random.default_rng(0).integers(256, size=(count, size, size, 3), dtype=np.uint8)
     samples = np.column_stack([np.arange(count), 1 + np.arange(count) % 7, np.arange(count) % 2])  # no originals
 

@@ -19,7 +19,7 @@ def trial(config: dict[str, Any], work: dict[str, Any], pixels: np.ndarray | Non
 
     device, expert = torch.device("cpu"), pixels is not None
     load = expert_loader(pixels, device) if expert else by_hand_loader(work["paths"], work["size"])
-    learner = Learner(work["model"], work["classes"], load, device, expert)
+    learner = Learner(work["model"], work["classes"], load, device, expert, work["bf16"])
     train, validation, test = map(np.array, work["splits"][config["split"]])
     for _ in range(work["epochs"]):
         metrics = learner.epoch(train, validation)
@@ -30,18 +30,19 @@ def trial(config: dict[str, Any], work: dict[str, Any], pixels: np.ndarray | Non
 
 def main(work_file: str, way: str, scratch: str) -> None:
     work, pixels = json.loads(Path(work_file).read_text()) | {"folder": scratch}, None
-    if way == "expert":
+    work["bf16"], is_expert = way == "expert_bf16", way.startswith("expert")
+    if is_expert:
         from baselines import decode_once
 
         pixels = decode_once(work["paths"], work["size"])
     # The expert also starts the longest trials first.
-    order = sorted(work["splits"], key=lambda name: -sum(map(len, work["splits"][name][:2])) if way == "expert" else 0)
+    order = sorted(work["splits"], key=lambda name: -sum(map(len, work["splits"][name][:2])) if is_expert else 0)
     start_private_ray(usable_cores(), 0, Path(scratch))
     tracking = MLflowLoggerCallback(f"sqlite:///{scratch}/mlflow.db", experiment_name=way)
     results = tune.Tuner(
         tune.with_parameters(trial, work=work, pixels=pixels),
         param_space={"split": tune.grid_search(order)},
-        tune_config=tune.TuneConfig(reuse_actors=way == "expert"),
+        tune_config=tune.TuneConfig(reuse_actors=is_expert),
         run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[tracking]),
     ).fit()
     sys.exit(results.num_errors)

@@ -1,7 +1,8 @@
 """What a user could assemble without augsweep. Both follow the paper's recipe, and train each strategy once.
 
 by hand: the tutorials' way. A DataLoader decodes and transforms each sample; fp32; the default layout.
-expert: images decoded once and kept on the device, channels-last, fused SGD; on a GPU, bf16 and cuDNN autotuning.
+expert: images decoded once and kept on the device, channels-last, fused SGD; on a GPU, cuDNN autotuning.
+The expert is timed in bf16 on a GPU, and in both precisions on a CPU that has bf16.
 """
 
 import copy
@@ -78,18 +79,17 @@ def expert_loader(pixels: np.ndarray, device: torch.device) -> Loader:
 
 
 class Learner:
-    def __init__(self, name: str, classes: int, load: Loader, device: torch.device, expert: bool) -> None:
+    def __init__(self, name: str, classes: int, load: Loader, device: torch.device, expert: bool, bf16: bool) -> None:
         options = {"aux_logits": False, "init_weights": False} if name in ("inception_v3", "googlenet") else {}
         layout = torch.channels_last if expert else torch.contiguous_format
         self.model = torchvision.models.get_model(name, num_classes=classes, **options).to(device, memory_format=layout)
         self.optimizer = torch.optim.SGD(self.model.parameters(), 1e-4, 0.9, weight_decay=1e-4, fused=expert or None)
-        self.load, self.device = load, device
-        self.bf16 = expert and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.load, self.device, self.bf16 = load, device, bf16
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = expert
         self.best_accuracy, self.best_weights = -1.0, {}
 
-    def epoch(self, train: np.ndarray, validation: np.ndarray) -> dict[str, float]:
+    def fit(self, train: np.ndarray) -> torch.Tensor:
         self.model.train()
         total = torch.zeros((), device=self.device)
         for inputs, labels in self.load(train, True):
@@ -99,6 +99,10 @@ class Learner:
             loss.backward()
             self.optimizer.step()
             total += loss.detach() * len(labels)
+        return total
+
+    def epoch(self, train: np.ndarray, validation: np.ndarray) -> dict[str, float]:
+        total = self.fit(train)
         if (accuracy := self.accuracy(validation)) > self.best_accuracy:
             self.best_accuracy, self.best_weights = accuracy, copy.deepcopy(self.model.state_dict())
         return {"train_loss": total.item() / len(train), "val_accuracy": accuracy}

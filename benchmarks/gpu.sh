@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# The GPU tests, then the GPU benchmark. Installs nothing: it needs torch, torchvision, safetensors, pandas and pytest,
-# and for augmentation sets kornia and timm.
+# The GPU tests and benchmarks, the most valuable first. The usual stages end within ten minutes.
+#   benchmarks/gpu.sh [STAGE...]    stages: graphs epochs overlap tests augmentations compile
+# It installs nothing. It needs torch, torchvision, safetensors, pandas and pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -10,10 +11,43 @@ links=$(mktemp -d)
 trap 'rm -r "$links"' EXIT
 mkdir "$links/augsweep"
 ln -s "$PWD/data" "$PWD/training" "$links/augsweep"
-export PYTHONPATH=$links
-
+export PYTHONPATH=$links PYTHONUNBUFFERED=1
 status=0
-"$python" -m pytest -q --noconftest tests/gpu || status=$?
-"$python" benchmarks/epochs.py "$@"
-if "$python" -c 'import kornia, timm'; then "$python" benchmarks/augmentations.py --gpu; fi
+
+within() {
+    local limit=$1 began=$SECONDS code=0
+    shift
+    timeout --kill-after=5 "$limit" "$python" "$@" || code=$?
+    case $code in
+        0) echo "-- $stage took $((SECONDS - began)) s." ;;
+        124 | 137) echo "-- $stage was stopped at its limit of $limit s." ;;
+        *) echo "-- $stage failed." ;;
+    esac
+    [ "$code" = 0 ] || status=1
+}
+
+has() {
+    "$python" -c 'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))' "$@"
+}
+
+tests=(-m pytest -q --tb=short --confcutdir tests/gpu tests/gpu)
+[ $# -gt 0 ] || set -- graphs epochs overlap tests augmentations
+for stage; do
+    echo "== $stage"
+    case $stage in
+        graphs) within 90 "${tests[@]}" -k 'steps_match or passes_its_check' ;;
+        epochs) within 130 benchmarks/epochs.py ;;
+        overlap) within 190 benchmarks/overlap.py ;;
+        tests) within 100 "${tests[@]}" -k 'not steps_match and not passes_its_check' ;;
+        augmentations)
+            if has kornia timm; then
+                within 60 benchmarks/augmentations.py --gpu
+            else
+                echo "-- Skipped: it needs kornia and timm."
+            fi
+            ;;
+        compile) within 570 benchmarks/epochs.py --compile ;;
+        *) echo "There is no stage $stage." && exit 2 ;;
+    esac
+done
 exit $status

@@ -1,36 +1,65 @@
-"""The scheduler alone, with stand-in jobs that sleep, on GPUs that Ray is only told about."""
+"""The Supervisor and the scheduler alone, with stand-in jobs that sleep."""
 
 import argparse
 import os
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from augsweep.orchestrator.failures import Failure
 from augsweep.orchestrator.resources import Slots
-from augsweep.orchestrator.scheduler.messages import Request
-from augsweep.orchestrator.scheduler.process import scheduling
+from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.supervisor import Supervisor
+from augsweep.orchestrator.work import Seat
+from augsweep.training.lease import Lease
 
 # An epoch of each of the paper's CNNs, relative to the slowest, and of each job, relative to D's.
 MODELS, JOBS, FOLDS = (1.0, 0.75, 0.2, 0.06), (1.0, 1.0, 1.0, 0.22), 5
 
 
-def stand_in(folder: Path, job: tuple[int, float]) -> None:
+class Nap(NamedTuple):
+    number: int
+    seconds: float
+    model: str = "stand-in"
+
+
+@dataclass(frozen=True)
+class Napping:
+    folder: Path
+    function: ClassVar[str] = "scheduling:stand_in"
+
+    def arguments(self, job: Nap) -> tuple[Path, float]:
+        return self.folder / str(job.number), job.seconds
+
+    def need_bytes(self, job: Nap) -> float:
+        return 0.0
+
+    def look_in(self, job: Nap, lease: Lease | None) -> Nap | None:
+        return job if lease or not (self.folder / str(job.number)).exists() else None
+
+    def fail(self, job: Nap, failure: Failure, lease: Lease) -> None:
+        raise SystemExit(failure.cause)
+
+
+def stand_in(seat: Seat, file: Path, seconds: float) -> None:
     started = time.time()
-    time.sleep(job[1])
-    (folder / str(job[0])).write_text(f"{started} {time.time()}")
+    time.sleep(seconds)
+    file.write_text(f"{started} {time.time()}")
 
 
 def spans(seconds: list[float], workers: int) -> np.ndarray:
-    """When each job began and ended."""
+    """Return when each job began and ended."""
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH", "")])
     with tempfile.TemporaryDirectory() as scratch:
-        request = Request("scheduling:stand_in", Path(scratch), list(enumerate(seconds)), Slots(workers, gpus=workers))
-        with scheduling(request, Path(scratch) / "ray.log") as events:
-            for _ in events:
-                pass
-        return np.array([np.loadtxt(Path(scratch) / str(job)) for job in range(len(seconds))])
+        study = Study(Path(scratch))
+        study.settings_file.touch()
+        naps = [Nap(number, length) for number, length in enumerate(seconds)]
+        Supervisor(study, Slots(workers), print).see_through(Napping(study.root), naps)
+        return np.array([np.loadtxt(study.root / str(nap.number)) for nap in naps])
 
 
 def in_order(seconds: np.ndarray, workers: int) -> float:

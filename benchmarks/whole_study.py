@@ -20,6 +20,7 @@ from augsweep.orchestrator.scheduler.private_ray import private_environment
 from augsweep.orchestrator.scheduler.session import end_session
 from augsweep.orchestrator.settings_file import settings_text
 from augsweep.orchestrator.study import Study
+from augsweep.training.processor import cpu_has_bf16
 
 LARGE = (3136, 2352)
 
@@ -90,15 +91,17 @@ def main() -> None:
         }
         (study := root / "study").mkdir()
         (study / "study.toml").write_text(settings_text(settings))
+        began = time.time()
         ours = seconds([str(Path(sys.executable).with_name("augsweep")), "run", str(study)], {})
-        print(f"augsweep {ours:7.1f} s", flush=True)
+        first_job = min(json.loads(file.read_text())["started_at"] for file in study.glob("trials/*/result.json"))
+        print(f"augsweep    {ours:7.1f} s   the first job began after {first_job - began:.1f} s", flush=True)
         write_work(study, root / "images", root / "work.json", options)
         here = Path(__file__).resolve().parent
         path = os.pathsep.join([str(here), *filter(None, [os.environ.get("PYTHONPATH")])])
-        for way in ("expert", "by_hand"):
+        for way in ("expert_bf16", "expert", "by_hand")[0 if cpu_has_bf16() else 1 :]:
             command = [sys.executable, str(here / "baseline_study.py"), str(root / "work.json"), way, "{scratch}"]
             theirs = seconds(command, private_environment() | {"PYTHONPATH": path})
-            print(f"{way:8} {theirs:7.1f} s   augsweep is {theirs / ours:.2f}x", flush=True)
+            print(f"{way:11} {theirs:7.1f} s   augsweep is {theirs / ours:.2f}x", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from ..data.errors import some
 from ..data.strategies import STRATEGIES, furthest_leak, variant_name
 from .study import Study
 from .terminal import Terminal, plain, table
@@ -54,16 +55,21 @@ def _cell(states: list[State]) -> Text:
     return Text(" ").join(Text(f"{counts[s]}{mark}", style) for s, (mark, style) in _MARKS.items() if counts[s])
 
 
-def retry_command(study: Study, trial: Trial) -> str:
-    only = [word for axis, value in trial.axes.items() for word in ("--only", f"{axis}={value}")]
+def retry_command(study: Study, *trials: Trial) -> str:
+    """Return the command that picks these trials by the axes on which they agree."""
+    shared = [(axis, value) for axis, value in trials[0].axes.items() if all(t.axes[axis] == value for t in trials)]
+    only = [word for axis, value in shared for word in ("--only", f"{axis}={value}")]
     return shlex.join(["augsweep", "run", str(study.root), *only])
 
 
 def show_failures(terminal: Terminal, study: Study, records: Mapping[Trial, Record]) -> None:
+    by_cause = defaultdict(list)
     for trial, record in records.items():
         if record.failure:
-            terminal.say(f"{trial} failed. {record.failure['cause']}", "red")
-            terminal.say(f"  log:   {record.folder / FAILURE_LOG}\n  retry: {retry_command(study, trial)}")
+            by_cause[record.failure["cause"]].append(trial)
+    for cause, trials in by_cause.items():
+        terminal.say(f"{some(trials, 3)} failed. {cause}", "red")
+        terminal.say(f"  log:   {records[trials[0]].folder / FAILURE_LOG}\n  retry: {retry_command(study, *trials)}")
 
 
 def show_answer(terminal: Terminal, study: Study, report: dict[str, Any]) -> None:

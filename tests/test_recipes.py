@@ -40,8 +40,8 @@ def test_the_examples_are_valid_and_the_papers_has_the_defaults():
     assert len(examples) == 6 and examples["paper"].training == Training(**Training().model_dump())
 
 
-def test_the_slurm_script_passes_shellcheck():
-    assert check("shellcheck", DEPLOY / "augsweep.sbatch") == ""
+def test_the_scripts_pass_shellcheck():
+    assert check("shellcheck", DEPLOY / "augsweep.sbatch", ROOT / "benchmarks/gpu.sh") == ""
 
 
 def test_systemd_accepts_the_unit(tmp_path):

@@ -49,7 +49,9 @@ class Recorder(NoSyncs):
     def undo(self):
         """A real capture runs nothing."""
         for storage, original in self._originals:
-            storage.copy_(original)
+            now, before = (torch.empty(0, dtype=torch.uint8).set_(each) for each in (storage, original))
+            if not torch.equal(now, before):  # the pixels are mapped read-only
+                now.copy_(before)
 
 
 class Graph:

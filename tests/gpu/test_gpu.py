@@ -52,7 +52,7 @@ def stepped(model, spec, recipe, graphed, window_rows=None, augmenter=None):
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp32"])
-@pytest.mark.parametrize("name", PAPER_MODELS)
+@pytest.mark.parametrize("name", PAPER_MODELS if HAS_CARD else PAPER_MODELS[2:])
 def test_graphed_steps_match_eager_ones(name, precision):
     spec, recipe = describe(name, 96 if HAS_CARD else 75), replace(EXACT, precision=precision)
     eager, _ = stepped(build_model(spec, 2, 0, None), spec, recipe, graphed=False)

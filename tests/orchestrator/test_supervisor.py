@@ -51,7 +51,7 @@ def test_a_model_that_fits_on_no_card_fails_alone(run, estimate):
 @pytest.mark.parametrize("card", ["0", "5"])
 @pytest.mark.parametrize(
     ("trouble", "named"),
-    [("full", "is filled by another program"), ("broken", "is broken"), ("sly", "passes its check")],,
+    [("full", "is filled by another program"), ("broken", "is broken"), ("sly", "passes its check")],
 )
 def test_one_bad_card_costs_only_itself(run, card, trouble, named):
     box = run(trouble=lambda which, _: trouble if which == card else None)
