@@ -19,8 +19,8 @@ from PIL import Image
 from scipy.sparse.csgraph import connected_components
 
 from augsweep.data.audit.search import find_families
-from augsweep.data.folders import find_files
 from augsweep.data.parallel import silently
+from augsweep.data.reading.folders import find_files
 from augsweep.orchestrator import audit
 
 _FAMILY_SIZE = 5

@@ -24,7 +24,7 @@ from baselines import Learner, by_hand_loader, expert_loader
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
 from augsweep.data.limits import usable_cores
-from augsweep.data.listing import Source
+from augsweep.data.reading.listing import Source
 from augsweep.data.strategies import STRATEGIES, VIEWS
 from augsweep.data.synthetic import write_tiles
 from augsweep.training import loop

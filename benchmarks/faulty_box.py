@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from augsweep.orchestrator import run, status
-from augsweep.orchestrator.settings_file import settings_text
+from augsweep.orchestrator.config.settings_file import settings_text
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from declared_cards import FAILING_MODEL, declare_cards

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from augsweep.orchestrator import run
-from augsweep.orchestrator.settings_file import settings_text
+from augsweep.orchestrator.config.settings_file import settings_text
 from augsweep.training.devices import Device
 from augsweep.training.feed import Feed
 from augsweep.training.graphs import replay_errors

@@ -14,15 +14,15 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from augsweep.analysis.metrics import tally
+from augsweep.analysis.stats.metrics import tally
 from augsweep.data.files import write_json
 from augsweep.data.parallel import silently
 from augsweep.data.strategies import STRATEGIES
-from augsweep.orchestrator.planning import make_plan
-from augsweep.orchestrator.settings_file import settings_text
-from augsweep.orchestrator.study import Study
-from augsweep.orchestrator.trial_tables import write_predictions, write_samples
-from augsweep.orchestrator.trials import PREDICTIONS, RESULT, SAMPLES
+from augsweep.orchestrator.config.settings_file import settings_text
+from augsweep.orchestrator.planning.planner import make_plan
+from augsweep.orchestrator.store.parquet import write_predictions, write_samples
+from augsweep.orchestrator.store.study import Study
+from augsweep.orchestrator.store.trials import PREDICTIONS, RESULT, SAMPLES
 
 AUGSWEEP = str(Path(sys.executable).with_name("augsweep"))
 MODELS = ["small_cnn", "timm/test_resnet", "timm/test_efficientnet", "timm/test_byobnet"]

@@ -10,11 +10,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from augsweep.orchestrator.failures import Failure
-from augsweep.orchestrator.resources import Slots
-from augsweep.orchestrator.study import Study
-from augsweep.orchestrator.supervisor import Supervisor
-from augsweep.orchestrator.work import Seat
+from augsweep.orchestrator.execution.failures import Failure
+from augsweep.orchestrator.execution.resources import Slots
+from augsweep.orchestrator.execution.supervisor import Supervisor
+from augsweep.orchestrator.execution.work import Seat
+from augsweep.orchestrator.store.study import Study
 from augsweep.training.lease import Lease
 
 # An epoch of each of the paper's CNNs, relative to the slowest, and of each job, relative to D's.

@@ -25,7 +25,7 @@ def by_hand(folder: Path) -> None:
     from torchvision.datasets import ImageFolder
     from torchvision.transforms import v2
 
-    from augsweep.orchestrator.screen_features import QUICK_NETWORK
+    from augsweep.orchestrator.screening.extraction import QUICK_NETWORK
 
     files = ImageFolder(folder, v2.Compose([v2.Resize((96, 96)), v2.ToImage()]))
     chosen = np.random.default_rng(0).permutation(len(files))[: min(2000, len(files) * 4 // 5)]

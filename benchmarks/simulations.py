@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from augsweep.analysis.cases import Cases
-from augsweep.analysis.comparisons import Marks, all_comparisons
-from augsweep.analysis.intervals import estimate_auc, estimate_counts
+from augsweep.analysis.stats.cases import Cases
+from augsweep.analysis.stats.comparisons import Marks, all_comparisons
+from augsweep.analysis.stats.intervals import estimate_auc, estimate_counts
 
 FOLDS, VIEWS = 5, 8
 IMAGE, VIEW, STRATEGY_BY_IMAGE = 1.0, 0.5, 0.5  # deviations of the margin

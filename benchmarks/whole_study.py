@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 
 import augsweep.orchestrator.tracking  # noqa: F401 (turns MLflow's telemetry off for the baselines too)
-from augsweep.data.folders import find_files
 from augsweep.data.parallel import silently
-from augsweep.orchestrator.planning import make_plan
+from augsweep.data.reading.folders import find_files
+from augsweep.orchestrator.config.settings_file import settings_text
+from augsweep.orchestrator.planning.planner import make_plan
 from augsweep.orchestrator.scheduler.private_ray import private_environment
 from augsweep.orchestrator.scheduler.session import end_session
-from augsweep.orchestrator.settings_file import settings_text
-from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.store.study import Study
 from augsweep.training.processor import cpu_has_bf16
 
 LARGE = (3136, 2352)

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from .cache import fill_caches
-from .contents import identify, without_unreadable
 from .errors import InputError, some
 from .files import digest
-from .listing import Source, list_images
 from .parallel import Track, silently
-from .units import join
+from .reading.contents import read_contents, without_unreadable
+from .reading.listing import Source, list_images
+from .splitting.units import join
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def load_dataset(
     """Read, check and decode the images. Every fault is raised in one InputError; remarks go to `notes`."""
     listing = list_images(source, notes)
     cache_folder.mkdir(parents=True, exist_ok=True)
-    contents = identify(listing.root, listing.images["path"].tolist(), cache_folder / f"{name}.json", track)
+    contents = read_contents(listing.root, listing.images["path"].tolist(), cache_folder / f"{name}.json", track)
     undecodable = fill_caches(cache_folder, sizes, listing.root, contents, track)
     unreadable = contents.unreadable_with(undecodable)
     images = without_unreadable(listing.images, unreadable, source.skip_unreadable, listing.problems, notes)

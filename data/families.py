@@ -5,9 +5,9 @@ from pathlib import Path
 
 from .errors import InputError, counted, some
 from .files import digest, read_json, write_json
-from .listing import relative_path
 from .parallel import Track
-from .tables import read_table
+from .reading.listing import relative_path
+from .reading.tables import read_table
 
 
 def searched_families(files: Mapping[str, Path], bits: int, folder: Path, track: Track) -> dict[str, str]:

@@ -11,7 +11,7 @@ import typer
 
 from .. import orchestrator
 from ..data.errors import InputError
-from .interrupts import on_interrupt
+from .execution.interrupts import on_interrupt
 
 FAILED, BAD_INPUT = 1, 2
 _MOST_PROBLEMS_SHOWN = 200
@@ -189,7 +189,7 @@ def main() -> None:
 
 
 def _refuse(problems: Sequence[str]) -> NoReturn:
-    from .terminal import Terminal
+    from .console.terminal import Terminal
 
     terminal = Terminal(stderr=True)
     shown = problems[:_MOST_PROBLEMS_SHOWN] if terminal.is_terminal else problems

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from augsweep.orchestrator import worker
+from augsweep.orchestrator.execution import worker
 from augsweep.training.cards import Card
 from augsweep.training.devices import use_cpu
 
@@ -25,8 +25,8 @@ def declare_cards(monkeypatch, states):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     monkeypatch.setattr("torch.cuda.device_count", lambda: len(states))
     monkeypatch.setattr("augsweep.orchestrator.commands.run.check_cards", check_cards)
-    monkeypatch.setattr("augsweep.orchestrator.round.check_cards", check_cards)
-    monkeypatch.setattr("augsweep.orchestrator.training_work.TrainingWork.function", f"{__name__}:run_job")
+    monkeypatch.setattr("augsweep.orchestrator.execution.round.check_cards", check_cards)
+    monkeypatch.setattr("augsweep.orchestrator.execution.training_work.TrainingWork.function", f"{__name__}:run_job")
 
 
 def check_cards(ids):

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from augsweep.orchestrator.worker import run_job
+from augsweep.orchestrator.execution.worker import run_job
 
 
 def greedy(seat, sweep, job):

@@ -15,7 +15,7 @@ import psutil
 from PIL import Image
 
 from augsweep.data.dataset import Dataset
-from augsweep.orchestrator.settings_file import settings_text
+from augsweep.orchestrator.config.settings_file import settings_text
 
 AUGSWEEP = str(Path(sys.executable).with_name("augsweep"))
 TIMES = ["train_seconds", "test_seconds", "hardware"]
@@ -89,7 +89,7 @@ def mlflow_client(study):
 
 def mlflow_runs(study, client=None, view=1):
     """The study's experiment's runs; `view=3` includes deleted ones."""
-    from augsweep.orchestrator.study import Study
+    from augsweep.orchestrator.store.study import Study
 
     client = client or mlflow_client(study)
     tag = Study(study).stamp()["id"]

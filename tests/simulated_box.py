@@ -7,12 +7,12 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from augsweep.orchestrator.failures import Failure, diagnose
-from augsweep.orchestrator.resources import Load, choose_slots
+from augsweep.orchestrator.config.settings import Resources
+from augsweep.orchestrator.execution.failures import Failure, diagnose
+from augsweep.orchestrator.execution.resources import Load, choose_slots
+from augsweep.orchestrator.execution.supervisor import Supervisor
 from augsweep.orchestrator.scheduler.messages import Demand, Event, Place, Pool
-from augsweep.orchestrator.settings import Resources
-from augsweep.orchestrator.study import Study
-from augsweep.orchestrator.supervisor import Supervisor
+from augsweep.orchestrator.store.study import Study
 from augsweep.training.cards import Card, check_cards
 
 CARD_BYTES, TICK_SECONDS, START_SECONDS = 80e9, 5, 10
@@ -72,7 +72,7 @@ class Box:
 
     def run(self, jobs, folder, monkeypatch, trials_per_gpu=2):
         (folder / "study.toml").touch()
-        monkeypatch.setattr("augsweep.orchestrator.supervisor.scheduling", self._scheduling)
+        monkeypatch.setattr("augsweep.orchestrator.execution.supervisor.scheduling", self._scheduling)
         checked = [self._check(str(card)) for card in range(self.cards)]
         asked = Resources(trials_per_gpu=trials_per_gpu) if self.cards else Resources(cpu_workers=8)
         slots = choose_slots(asked, Load(tuple({job.need_bytes for job in jobs})), checked)

@@ -14,8 +14,8 @@ from kubernetes_validate import utils as kubernetes
 from typer.main import get_command
 
 from augsweep.orchestrator.cli import app
-from augsweep.orchestrator.settings import Training
-from augsweep.orchestrator.settings_file import read_settings
+from augsweep.orchestrator.config.settings import TrainingSettings
+from augsweep.orchestrator.config.settings_file import read_settings
 from helpers import AUGSWEEP
 
 ROOT = Path(__file__).parents[1]
@@ -37,7 +37,7 @@ def assert_is_a_run(words):
 
 def test_the_examples_are_valid_and_the_papers_has_the_defaults():
     examples = {file.parent.name: read_settings(file) for file in ROOT.glob("examples/*/study.toml")}
-    assert len(examples) == 6 and examples["paper"].training == Training(**Training().model_dump())
+    assert len(examples) == 6 and examples["paper"].training == TrainingSettings(**TrainingSettings().model_dump())
 
 
 def test_the_scripts_pass_shellcheck():

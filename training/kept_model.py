@@ -12,10 +12,10 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from ..data.decoding import UnreadableError, bit_depth, decode_squares, deep_peak, or_why
 from ..data.errors import InputError, refuse
 from ..data.files import read_json, write_json
 from ..data.parallel import Track, in_threads, silently
+from ..data.reading.decoding import UnreadableError, bit_depth, decode_squares, deep_peak, or_why
 from ..data.strategies import VIEWS
 from .cards import choose_card
 from .devices import Device, borrowing_torch, use_cpu, use_gpu

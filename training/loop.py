@@ -53,7 +53,7 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainedTwin:
     twin: Twin
     history: History
     weights: Tensors  # the kept ones; twins that keep the same epoch get the same object
@@ -62,7 +62,7 @@ class Outcome:
     hardware: list[str]  # all that it has trained on
 
 
-def train(training: Training, twins: Sequence[Twin], feed: Feed, lease: Lease) -> Iterator[Outcome]:
+def train(training: Training, twins: Sequence[Twin], feed: Feed, lease: Lease) -> Iterator[TrainedTwin]:
     """Train from the twins' checkpoints, if any, and yield each twin as it stops.
 
     A twin that stops at `max_epochs` has a checkpoint to go on from.
@@ -111,7 +111,7 @@ class _Pass:
         self.next_heartbeat = 0.0
         self.fit_clock: float | None = None  # runs only while steps are being made
 
-    def run(self) -> Iterator[Outcome]:
+    def run(self) -> Iterator[TrainedTwin]:
         try:
             yield from self._finish_twins()
             while self.twins:
@@ -166,7 +166,7 @@ class _Pass:
         self.step.totals.zero_()
         self.kept = {e: self.kept.get(e) or snapshot(self.step.model.state_dict()) for e in self._kept_epochs()}
 
-    def _finish_twins(self) -> Iterator[Outcome]:
+    def _finish_twins(self) -> Iterator[TrainedTwin]:
         scored: dict[tuple[int, bytes], tuple[np.ndarray, float]] = {}
         for twin in list(self.twins):
             history = self.position.histories[twin.key]
@@ -176,7 +176,7 @@ class _Pass:
             if (key := (epoch, twin.test.tobytes())) not in scored:
                 scored[key] = self._test(epoch, twin)
             self.saver.wait()
-            yield Outcome(twin, history, self.kept[epoch], *scored[key], self.position.hardware)
+            yield TrainedTwin(twin, history, self.kept[epoch], *scored[key], self.position.hardware)
             self.twins = [other for other in self.twins if other is not twin]
             del self.position.histories[twin.key]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
-from ..wording import LEAK_KEY, LEAK_MARKS, MISSING, p_value, points
+from ..text.wording import LEAK_KEY, LEAK_MARKS, MISSING, p_value, points
 from .document import Figure, Table
 from .style import canvas
 

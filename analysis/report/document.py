@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
 from ...data.spreadsheets import write_csv
-from ..wording import LEAK_KEY, LEAK_MARKS, MINUS, MISSING
+from ..text.wording import LEAK_KEY, LEAK_MARKS, MINUS, MISSING
 from .style import MODELS_PER_FIGURE, STYLE
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -61,7 +61,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeBlock:
     code: str
 
 
@@ -71,7 +71,7 @@ Parts = Iterator[str | Table | Figure]
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[str | Table | Figure | Listing]
+    parts: Sequence[str | Table | Figure | CodeBlock]
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ...data.strategies import STRATEGIES, furthest_leak
-from ..findings import CELL, HEADLINE_METRICS, Findings
-from ..wording import METRIC_NAMES, MINUS, marked
+from ..stats.findings import CELL, HEADLINE_METRICS, Findings
+from ..text.wording import METRIC_NAMES, MINUS, marked
 from .style import COLOURS, DASHES, MARKERS, MODEL_STYLES, PAGE_INCHES, canvas, width_for, wrapped
 
 _ROW_INCHES = 0.145

@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 from ...data.errors import counted
-from .. import answer
-from ..budgets import budget_sentences
-from ..controls import control_sentences
-from ..findings import CELL, HEADLINE_METRICS, Findings, mean_curves
-from ..methods import methods
-from ..overview import Overview
-from ..paper import CITATION, beside_the_paper, setting_differences
-from ..sets import set_sentences
-from ..wording import (
+from ..stats.budgets import budget_sentences
+from ..stats.control_effects import control_sentences
+from ..stats.findings import CELL, HEADLINE_METRICS, Findings, mean_curves
+from ..stats.overview import Overview
+from ..stats.sets import set_sentences
+from ..text import answer
+from ..text.methods import methods
+from ..text.paper import CITATION, beside_the_paper, setting_differences
+from ..text.wording import (
     LEAK_KEY,
     METRIC_NAMES,
     MISSING,
@@ -27,7 +27,7 @@ from ..wording import (
     signed,
     with_interval,
 )
-from . import budgets, figures, variants
+from . import budget_section, figures, variants
 from .differences import differences
 from .document import Document, Figure, Parts, Section, Table, paged
 from .figures import leak_by_strategy, pair_name
@@ -42,7 +42,7 @@ def compose(study: Overview) -> Document:
         "Comparisons": _comparisons(findings),
         "Augmentation sets": variants.sets(study),
         "Controls": variants.controls(study),
-        "Budgets": budgets.section(study),
+        "Budgets": budget_section.section(study),
         "Leaks": _leaks(findings),
         "External test set": _external(findings),
         "Original and augmented test sets": _test_sets(findings),

@@ -6,10 +6,10 @@ import pandas as pd
 
 from ...data.augmentations import in_words
 from ...data.strategies import BY_IMAGE, DUPLICATES, MORE_IMAGES, furthest_leak
-from ..findings import Findings
-from ..overview import Overview
-from ..sets import strategy_for_sets
-from ..wording import MINUS, marked, with_interval
+from ..stats.findings import Findings
+from ..stats.overview import Overview
+from ..stats.sets import strategy_for_sets
+from ..text.wording import MINUS, marked, with_interval
 from .differences import difference_columns, differences
 from .document import Parts, Table
 from .figures import leak_by_strategy, pair_name

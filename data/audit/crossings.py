@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import counted
-from ..units import join
+from ..splitting.units import join
 
 
 @dataclass(frozen=True)

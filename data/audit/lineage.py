@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, refuse, some
-from ..listing import GROUP_COLUMNS
-from ..tables import column_key
-from ..units import join
+from ..reading.listing import GROUP_COLUMNS
+from ..reading.tables import column_key
+from ..splitting.units import join
 
 WINDOW = ("series", "start", "end")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from ..decoding import decode
 from ..parallel import Track, in_threads
+from ..reading.decoding import decode
 from .crossings import Audit
 
 _MOST_FAMILIES, _MOST_MEMBERS, _THUMBNAIL = 400, 12, 128

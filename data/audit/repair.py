@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..folds import class_counts, unit_folds
+from ..splitting.folds import class_counts, unit_folds
 
 DROPPED = ""
 _NEW_SPLIT = np.array(["test", "validation", "train", "train", "train"], object)

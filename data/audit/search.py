@@ -10,9 +10,9 @@ import faiss
 from scipy.cluster.hierarchy import DisjointSet
 from threadpoolctl import threadpool_limits
 
-from ..decoding import UnreadableError, or_why
 from ..limits import usable_cores
 from ..parallel import Track, in_threads
+from ..reading.decoding import UnreadableError, or_why
 from .candidates import by_keypoints, by_outline
 from .matching import match_keypoints, match_whole
 from .sketch import SketchFile, make_sketch

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 
-from ..decoding import decode
+from ..reading.decoding import decode
 
 SIDE = 128  # a sketch has about SIDE x SIDE pixels, in the image's own proportions
 KEYPOINTS = 112

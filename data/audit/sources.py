@@ -5,12 +5,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..contents import identify, without_unreadable
 from ..errors import InputError, nearest, refuse, some
-from ..folders import IMAGE_SUFFIXES
-from ..listing import GROUP_COLUMNS, LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, Source, list_images, near_duplicates
 from ..parallel import Track
-from ..tables import column_key, read_table
+from ..reading.contents import read_contents, without_unreadable
+from ..reading.folders import IMAGE_SUFFIXES
+from ..reading.listing import (
+    GROUP_COLUMNS,
+    LABEL_COLUMNS,
+    PATH_COLUMNS,
+    SPLIT_COLUMNS,
+    Source,
+    list_images,
+    near_duplicates,
+)
+from ..reading.tables import column_key, read_table
 from . import lineage
 from .crossings import Audit
 
@@ -20,7 +28,7 @@ def audit_images(source: Source, scratch: Path, notes: list[str], track: Track) 
     from .search import find_families
 
     listing = list_images(source, notes)
-    contents = identify(listing.root, listing.images["path"].tolist(), scratch / "images.json", track)
+    contents = read_contents(listing.root, listing.images["path"].tolist(), scratch / "images.json", track)
     if not source.skip_unreadable:  # before the search, which takes minutes
         without_unreadable(listing.images, contents.unreadable, False, listing.problems, notes)
     search = find_families(contents.files(listing.root), contents.bits, scratch, track)

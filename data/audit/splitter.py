@@ -9,7 +9,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length
 
-from ..folds import unit_folds
+from ..splitting.folds import unit_folds
 from .lineage import lineage_units
 
 

@@ -14,10 +14,10 @@ from ...data.audit.page import write_page
 from ...data.audit.repair import DROPPED, new_split, repaired_split
 from ...data.audit.sources import audit_images, audit_rows, read_lineage_table
 from ...data.errors import InputError, counted
-from ...data.listing import Source
+from ...data.reading.listing import Source
 from ...data.spreadsheets import write_csv
-from ..study import StudyPath
-from ..terminal import Terminal
+from ..console.terminal import Terminal
+from ..store.study import StudyPath
 
 _FAMILIES, _PAGE, _REPAIRED = "families.csv", "index.html", "repaired.csv"
 

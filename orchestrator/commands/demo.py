@@ -5,9 +5,9 @@ from pathlib import Path
 from ...data.errors import InputError
 from ...data.synthetic import CLASSES, write_tiles
 from ...training.recipe import SMALL_CNN
-from ..settings_file import settings_text
-from ..study import Study, StudyPath
-from ..terminal import Terminal
+from ..config.settings_file import settings_text
+from ..console.terminal import Terminal
+from ..store.study import Study, StudyPath
 from .run import Outcome, run
 
 _TILES = "synthetic-tiles"

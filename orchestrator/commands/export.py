@@ -4,21 +4,21 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ...analysis import answer
-from ...analysis.findings import Findings, best_model
-from ...analysis.model_card import honest_score, model_card
-from ...analysis.overview import overview
-from ...analysis.sets import set_sentences
-from ...analysis.wording import named
+from ...analysis.stats.findings import Findings, best_model
+from ...analysis.stats.overview import overview
+from ...analysis.stats.sets import set_sentences
+from ...analysis.text import answer
+from ...analysis.text.model_card import honest_score, model_card
+from ...analysis.text.wording import named
 from ...data.errors import InputError, counted, some
 from ...data.strategies import CONTROLS
 from ...training.kept_model import KeptModel
-from ..evidence import gather, load_finished
-from ..matrix import select
-from ..study import Study, StudyPath
-from ..terminal import Terminal
+from ..console.terminal import Terminal
+from ..reporting.gathering import gather, load_finished
+from ..store.matrix import select
+from ..store.study import Study, StudyPath
+from ..store.trials import WEIGHTS
 from ..tracking.flavor import add_pyfunc_flavor
-from ..trials import WEIGHTS
 
 
 def export(

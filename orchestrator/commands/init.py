@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ...data.errors import InputError, collecting, counted, some
-from ...data.listing import Source, list_images
-from ..settings_file import settings_text
-from ..study import Study, StudyPath
-from ..terminal import Terminal
+from ...data.reading.listing import Source, list_images
+from ..config.settings_file import settings_text
+from ..console.terminal import Terminal
+from ..store.study import Study, StudyPath
 
 
 def init(study: StudyPath, images: StudyPath, *, group: str | Sequence[str] = (), quiet: bool = False) -> Path:

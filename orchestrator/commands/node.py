@@ -9,10 +9,10 @@ import time
 
 from ...data.errors import InputError
 from ...data.limits import usable_cores, usable_memory_bytes
-from ..cluster import Address
+from ..console.terminal import Terminal
+from ..execution.cluster import Address
 from ..scheduler.private_ray import cluster_environment, has_token
 from ..scheduler.session import spawned
-from ..terminal import Terminal
 
 _PAUSE_SECONDS = 2.0
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ...data.errors import InputError, counted
-from ...data.leaks import leak_of
+from ...data.splitting.leaks import leak_of
 from ...data.strategies import furthest_leak
 from ...training.cards import check_cards, visible_cards
-from ..contact_sheet import write_contact_sheet
-from ..displays import ARM, arm_name
-from ..estimates import disk_bytes, planned_seconds
-from ..jobs import load_of, make_jobs
-from ..matrix import Matrix
-from ..planning import Plan, make_plan
-from ..resources import Slots, choose_slots
-from ..shelving import describe_change, displaced, returning
-from ..study import Study, StudyPath
-from ..terminal import Terminal, duration, plain, size, table
-from ..trials import Record, Trial, read_record
+from ..console.displays import ARM, arm_name
+from ..console.terminal import Terminal, duration, plain, size, table
+from ..execution.jobs import load_of, make_jobs
+from ..execution.resources import Slots, choose_slots
+from ..planning.contact_sheet import write_contact_sheet
+from ..planning.estimates import disk_bytes, planned_seconds
+from ..planning.planner import Plan, make_plan
+from ..store.matrix import Matrix
+from ..store.shelving import describe_change, displaced, returning
+from ..store.study import Study, StudyPath
+from ..store.trials import Record, Trial, read_record
 
 
 @dataclass(frozen=True)

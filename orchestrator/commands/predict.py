@@ -5,11 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from ...data.errors import InputError, counted
-from ...data.folders import find_files
+from ...data.reading.folders import find_files
 from ...data.spreadsheets import write_csv
 from ...training.kept_model import KeptModel
-from ..study import StudyPath
-from ..terminal import Terminal
+from ..console.terminal import Terminal
+from ..store.study import StudyPath
 
 
 def predict(

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ..displays import show_answer
-from ..evidence import load_finished
-from ..reporting import refresh_report
-from ..results import write_results
-from ..settings_file import read_settings
-from ..study import BusyError, Study, StudyPath
-from ..terminal import Terminal
+from ..config.settings_file import read_settings
+from ..console.displays import show_answer
+from ..console.terminal import Terminal
+from ..reporting.gathering import load_finished
+from ..reporting.refresh import refresh_report
+from ..store.results import write_results
+from ..store.study import BusyError, Study, StudyPath
 from ..tracking.location import Location
 from ..tracking.tracker import BEHIND, catch_up
 

@@ -15,32 +15,32 @@ from ...data.files import remove_leftovers
 from ...data.strategies import MORE_IMAGES
 from ...training.cards import Card, check_cards, visible_cards
 from ...training.lease import Lease
-from ..cluster import Address, Remote, survey
-from ..displays import show_answer, show_failures, show_results
-from ..estimates import Countdown, disk_bytes
-from ..evidence import has_findings
-from ..external_scoring import score_all, unscored
-from ..head_start import HeadStart, start_early
-from ..interrupts import on_interrupt, pass_on
-from ..jobs import Job, load_of, make_jobs, make_sweep
-from ..live import Progress
-from ..matrix import Matrix, Only, select
-from ..planning import Plan, make_plan
-from ..renaming import rename_in_tables
-from ..reporting import discard_stale_report, refresh_report
-from ..resources import Slots, choose_slots, cluster_slots
-from ..results import write_results
-from ..settings import Resources
-from ..settings_file import read_settings
-from ..shelving import describe_change, displaced, shelve
-from ..study import Study, StudyPath
-from ..supervisor import Supervisor
-from ..terminal import Terminal, duration, size
+from ..config.settings import Resources
+from ..config.settings_file import read_settings
+from ..console.displays import show_answer, show_failures, show_results
+from ..console.live import LiveView
+from ..console.terminal import Terminal, duration, size
+from ..execution.cluster import Address, Remote, survey
+from ..execution.external_scoring import score_all, unscored
+from ..execution.head_start import HeadStart, start_early
+from ..execution.interrupts import on_interrupt, pass_on
+from ..execution.jobs import Job, load_of, make_jobs, make_sweep
+from ..execution.resources import Slots, choose_slots, cluster_slots
+from ..execution.supervisor import Supervisor
+from ..execution.training_work import TrainingWork
+from ..planning.adoption import rename_in_tables
+from ..planning.estimates import Countdown, disk_bytes
+from ..planning.planner import Plan, make_plan
+from ..reporting.gathering import has_findings
+from ..reporting.refresh import discard_stale_report, refresh_report
+from ..store.matrix import Matrix, Only, select
+from ..store.parquet import write_parquet
+from ..store.results import write_results
+from ..store.shelving import describe_change, displaced, shelve
+from ..store.study import Study, StudyPath
+from ..store.trials import Record, Trial
 from ..tracking.location import Location
 from ..tracking.tracker import BEHIND, Tracker, catch_up
-from ..training_work import TrainingWork
-from ..trial_tables import write_table
-from ..trials import Record, Trial
 
 _TRACKING_SECONDS_WHEN_STOPPING = 3.5
 
@@ -140,9 +140,9 @@ def _adopt(plan: Plan, terminal: Terminal, yes: bool) -> dict[Trial, Record]:
     if returned := shelve(study, matrix, leaving):
         terminal.say(f"{counted(returned, 'trial')} came back from set-aside/.")
     study.stamp()
-    write_table(plan.dataset.images, study.images_file)
+    write_parquet(plan.dataset.images, study.images_file)
     if plan.external:
-        write_table(plan.external.images, study.external_file)
+        write_parquet(plan.external.images, study.external_file)
     matrix.save(study)
     records = matrix.records(study)
     for trial, record in records.items():
@@ -205,7 +205,7 @@ def _work(
         return sorted(jobs, key=lambda job: -job.epoch_flops(plan.matrix.models[job.model]))
 
     with on_interrupt(signals.append):
-        with Progress(terminal, records, queued, countdown) as progress:
+        with LiveView(terminal, records, queued, countdown) as progress:
 
             def changed(trial: Trial, before: Record, after: Record) -> None:
                 tracker.update(trial, after)

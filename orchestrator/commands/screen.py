@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 
 from ...analysis.report.document import write_document
-from ...analysis.report.screen import compose, shown_table
-from ...analysis.screening import judge, predictions
-from ...analysis.wording import percent
+from ...analysis.report.screen_page import compose, shown_table
+from ...analysis.stats.label_keeping import judge, predictions
+from ...analysis.text.wording import percent
 from ...data.files import write_json
 from ...data.strategies import VIEWS
 from ...training.features import PIXEL_SIDE
-from ..inputs import checked_inputs
-from ..screen_features import features_of, network_for, working_size
-from ..screening import draw_rounds, pool_of, suggested_set
-from ..settings import Settings
-from ..settings_file import read_settings, set_text
-from ..study import Study, StudyPath
-from ..terminal import Terminal, plain, table
+from ..config.settings import Settings
+from ..config.settings_file import read_settings, set_text
+from ..console.terminal import Terminal, plain, table
+from ..planning.inputs import checked_inputs
+from ..screening.extraction import features_of, network_for, working_size
+from ..screening.sampling import draw_rounds, pool_of, suggested_set
+from ..store.study import Study, StudyPath
 
 _BAR_CELLS = 24
 _STYLES = {"helps": "green", "harms": "red"}

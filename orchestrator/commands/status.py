@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import Any, get_args
 
-from ..displays import matrix_view, retry_command, show_failures
-from ..grid import grid
-from ..matrix import Matrix
-from ..settings import Settings
-from ..settings_file import read_settings
-from ..study import Study, StudyPath
-from ..terminal import Terminal
-from ..trials import FAILURE_LOG, Record, State, Trial
+from ..config.settings import Settings
+from ..config.settings_file import read_settings
+from ..console.displays import matrix_view, retry_command, show_failures
+from ..console.terminal import Terminal
+from ..planning.grid import grid
+from ..store.matrix import Matrix
+from ..store.study import Study, StudyPath
+from ..store.trials import FAILURE_LOG, Record, State, Trial
 
 
 def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from subprocess import Popen
 
 from ...data.errors import InputError
-from ..matrix import Matrix
-from ..settings_file import read_settings
-from ..study import BusyError, Study, StudyPath
-from ..terminal import Terminal
+from ..config.settings_file import read_settings
+from ..console.terminal import Terminal
+from ..store.matrix import Matrix
+from ..store.study import BusyError, Study, StudyPath
 from ..tracking.location import Location
 from ..tracking.server import serving
 from ..tracking.tracker import catch_up

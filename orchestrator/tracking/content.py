@@ -6,9 +6,9 @@ from typing import Any
 
 from ...data.files import digest
 from ...data.strategies import EVERY_STRATEGY, WHOLE_BUDGET
-from ..matrix import Matrix
-from ..results import circumstances, measures
-from ..trials import ARTIFACTS, FAILURE_LOG, Record, Trial
+from ..store.matrix import Matrix
+from ..store.results import circumstances, measures
+from ..store.trials import ARTIFACTS, FAILURE_LOG, Record, Trial
 
 _STATUS = {
     "running": "RUNNING",

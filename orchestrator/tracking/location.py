@@ -7,8 +7,8 @@ from typing import Self
 from urllib.parse import quote
 
 from ...data.errors import InputError
-from ..settings import Tracking
-from ..study import Study
+from ..config.settings import TrackingSettings
+from ..store.study import Study
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 # Relative to the server that `ui` starts, so that the study can move.
@@ -22,7 +22,7 @@ class Location:
     experiment: str | None
 
     @classmethod
-    def of(cls, study: Study, tracking: Tracking) -> Self:
+    def of(cls, study: Study, tracking: TrackingSettings) -> Self:
         uri = tracking.uri or sqlite_uri(study.root / "mlflow.db")
         if uri.startswith("file:") or not re.match(r"databricks|arn:|[\w+.-]+://", uri):
             raise InputError("tracking.uri must be a server (http://HOST:PORT) or a database (sqlite:///FILE).")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 from ...data.files import digest, share
-from ..matrix import Matrix
-from ..trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Record, Trial
+from ..store.matrix import Matrix
+from ..store.trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Record, Trial
 from .client import all_runs, connect, find_experiment
 from .content import Content, run_content, run_key
 from .location import Location

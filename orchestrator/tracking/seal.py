@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ...data.files import digest, read_json, write_json
-from ..matrix import Matrix
-from ..reporting import read_report
-from ..trials import Record, Trial
+from ..reporting.refresh import read_report
+from ..store.matrix import Matrix
+from ..store.trials import Record, Trial
 from .location import Location
 
 

@@ -10,7 +10,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from ...data.files import digest, share
 from ...data.strategies import variant_name
-from ..reporting import read_report, report_files
+from ..reporting.refresh import read_report, report_files
 from .client import SUMMARY, all_runs, find_experiment
 from .location import Location
 

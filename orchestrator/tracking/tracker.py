@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..matrix import Matrix
-from ..trials import Record, Trial
+from ..store.matrix import Matrix
+from ..store.trials import Record, Trial
 from .location import Location
 from .seal import is_sealed, seal
 

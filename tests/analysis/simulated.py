@@ -6,7 +6,7 @@ from simulations import SCENARIOS, simulate
 
 from augsweep.analysis.evidence import Evidence
 from augsweep.data.strategies import PARTS, STRATEGIES
-from augsweep.orchestrator.settings import Settings
+from augsweep.orchestrator.config.settings import Settings
 
 CLASSES = ["=cmd|'/c calc'!A1", "<script>$x_1$ & 50% \\input{x}"]
 COUNTS = [

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics
 
-from augsweep.analysis.metrics import run_metrics, tally
+from augsweep.analysis.stats.metrics import run_metrics, tally
 
 
 @given(st.integers(2, 6), st.integers(0, 2**32))

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from simulations import SCENARIOS, simulate
 
-from augsweep.analysis.budgets import equivalent_images
-from augsweep.analysis.overview import overview
 from augsweep.analysis.report.sections import compose
+from augsweep.analysis.stats.budgets import equivalent_images
+from augsweep.analysis.stats.overview import overview
 from augsweep.data.strategies import EVERY_STRATEGY
 from simulated import CLASSES, evidence
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from augsweep.analysis import answer
-from augsweep.analysis.findings import analyse
-from augsweep.analysis.methods import methods
-from augsweep.analysis.overview import overview
-from augsweep.analysis.paper import beside_the_paper
 from augsweep.analysis.report.document import Figure, write_document
 from augsweep.analysis.report.sections import compose
+from augsweep.analysis.stats.findings import analyse
+from augsweep.analysis.stats.overview import overview
+from augsweep.analysis.text import answer
+from augsweep.analysis.text.methods import methods
+from augsweep.analysis.text.paper import beside_the_paper
 from simulated import CLASSES, evidence
 
 LIKE_THE_PAPER = {"A": -0.15, "B": -0.15, "C": 0, "D": 0, "E": 0, "F": 0.13}

@@ -9,9 +9,9 @@ from scipy import stats
 from simulations import SCENARIOS, one_study, simulate
 from sklearn import metrics
 
-from augsweep.analysis.cases import Cases
-from augsweep.analysis.comparisons import Marks, all_comparisons, choose_strategy, holm
-from augsweep.analysis.intervals import clopper_pearson, estimate_accuracy, estimate_auc, estimate_counts
+from augsweep.analysis.stats.cases import Cases
+from augsweep.analysis.stats.comparisons import Marks, all_comparisons, choose_strategy, holm
+from augsweep.analysis.stats.intervals import clopper_pearson, estimate_accuracy, estimate_auc, estimate_counts
 
 seeds = st.integers(0, 2**32)
 

@@ -7,7 +7,7 @@ import pytest
 
 from augsweep.data.dataset import load_dataset
 from augsweep.data.errors import InputError
-from augsweep.data.listing import Source
+from augsweep.data.reading.listing import Source
 from helpers import write_images
 
 PATHS = ["NA/P1_a.png", "NA/P2_b.png", "tumé/P1_c.png", "tumé/P3_d.png"]

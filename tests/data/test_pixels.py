@@ -11,8 +11,8 @@ from PIL import Image
 from augsweep.data import cache as cache_module
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
-from augsweep.data.decoding import UnreadableError, decode_squares, deep_peak
-from augsweep.data.listing import Source
+from augsweep.data.reading.decoding import UnreadableError, decode_squares, deep_peak
+from augsweep.data.reading.listing import Source
 from augsweep.data.views import make_views, view_table
 from helpers import noise, write_images
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from augsweep.data.errors import InputError
-from augsweep.data.leaks import leak_of
-from augsweep.data.split_rules import Budget, SplitRule, within_budget
-from augsweep.data.splits import stored_deals, stored_with_views
+from augsweep.data.splitting.leaks import leak_of
+from augsweep.data.splitting.split_rules import Budget, SplitRule, within_budget
+from augsweep.data.splitting.splits import stored_deals, stored_with_views
 from augsweep.data.strategies import EVERY_STRATEGY, STRATEGIES
 from helpers import dataset_of
 

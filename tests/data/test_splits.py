@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from augsweep.data.dataset import Dataset
 from augsweep.data.errors import InputError
-from augsweep.data.folds import partition
-from augsweep.data.leaks import LeakError, count_shared, leak_of, prove
-from augsweep.data.splits import Samples, make_deal, missing_classes, stored_deals
+from augsweep.data.splitting.folds import partition
+from augsweep.data.splitting.leaks import LeakError, count_shared, leak_of, prove
+from augsweep.data.splitting.splits import Samples, make_deal, missing_classes, stored_deals
 from augsweep.data.strategies import STRATEGIES, TEST, TRAIN, VALIDATION
 from helpers import dataset_of
 
@@ -163,7 +163,7 @@ def test_stored_splits_survive_renaming_and_a_new_algorithm(six_patients, tmp_pa
         ]
 
     before = contents(six_patients)
-    monkeypatch.delattr("augsweep.data.splits.make_deal")
+    monkeypatch.delattr("augsweep.data.splitting.splits.make_deal")
     shuffled = six_patients.images.sample(frac=1, random_state=0, ignore_index=True)
     renamed = shuffled.assign(path=six_patients.images["path"], unit="new " + shuffled["unit"])
     assert contents(Dataset(renamed, True)) == before

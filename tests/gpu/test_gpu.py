@@ -13,7 +13,7 @@ from torch._subclasses import FakeTensorMode
 from augsweep.data.augmentations import USUAL_STRENGTHS, Augmentation
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
-from augsweep.data.listing import Source
+from augsweep.data.reading.listing import Source
 from augsweep.data.synthetic import write_tiles
 from augsweep.data.views import view_table
 from augsweep.training import graphs, loop, timing

@@ -12,5 +12,5 @@ def study(reference, tmp_path):
 @pytest.fixture
 def no_ray(monkeypatch):
     """For runs that must find nothing to train."""
-    monkeypatch.delattr("augsweep.orchestrator.supervisor.scheduling")
+    monkeypatch.delattr("augsweep.orchestrator.execution.supervisor.scheduling")
     monkeypatch.setattr("augsweep.orchestrator.commands.run.start_early", lambda *_: None)

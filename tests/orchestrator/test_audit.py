@@ -8,8 +8,8 @@ from PIL import Image
 
 from augsweep.data.parallel import silently
 from augsweep.orchestrator import InputError, audit, plan
-from augsweep.orchestrator.planning import make_plan
-from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.planning.planner import make_plan
+from augsweep.orchestrator.store.study import Study
 from helpers import cli, write_study
 
 

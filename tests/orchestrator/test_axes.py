@@ -8,16 +8,16 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from augsweep.analysis.overview import overview
 from augsweep.analysis.report.document import Figure
 from augsweep.analysis.report.sections import compose
+from augsweep.analysis.stats.overview import overview
 from augsweep.data.parallel import silently
 from augsweep.orchestrator import InputError, export, plan, run, status
-from augsweep.orchestrator.evidence import gather, load_finished
-from augsweep.orchestrator.jobs import make_jobs
-from augsweep.orchestrator.planning import make_plan
-from augsweep.orchestrator.settings_file import read_settings
-from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.config.settings_file import read_settings
+from augsweep.orchestrator.execution.jobs import make_jobs
+from augsweep.orchestrator.planning.planner import make_plan
+from augsweep.orchestrator.reporting.gathering import gather, load_finished
+from augsweep.orchestrator.store.study import Study
 from helpers import mlflow_runs, trial_files, write_study
 
 FUNCTION = "def dim(images, draws):\n    return images * (1 - draws[:, :1, None, None] / 4)\n"

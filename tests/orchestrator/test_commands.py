@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 from augsweep import orchestrator
 from augsweep.orchestrator import InputError, demo, init, plan, run, status
 from augsweep.orchestrator.cli import app
-from augsweep.orchestrator.displays import matrix_view
-from augsweep.orchestrator.settings import Settings
-from augsweep.orchestrator.settings_file import read_settings
-from augsweep.orchestrator.trials import Trial
+from augsweep.orchestrator.config.settings import Settings
+from augsweep.orchestrator.config.settings_file import read_settings
+from augsweep.orchestrator.console.displays import matrix_view
+from augsweep.orchestrator.store.trials import Trial
 from helpers import cli, write_images, write_study
 
 ROOT = Path(__file__).parents[2]

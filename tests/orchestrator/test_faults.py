@@ -20,8 +20,8 @@ from pandas.testing import assert_frame_equal
 
 from augsweep.data.files import read_json
 from augsweep.orchestrator import InputError, run, status
+from augsweep.orchestrator.execution.training_work import TrainingWork
 from augsweep.orchestrator.tracking.tracker import Tracker
-from augsweep.orchestrator.training_work import TrainingWork
 from helpers import AUGSWEEP, assert_all_end, cli, mlflow_runs, scores, start, trial_files, wait_until, write_study
 
 slow = pytest.mark.faults
@@ -139,7 +139,7 @@ def test_out_of_memory_goes_on_with_fewer_at_once(half_done, reference, use_job,
 
 @slow
 def test_a_hung_worker_is_noticed_and_its_trial_run_again(half_done, tiles, reference, use_job, monkeypatch, capsys):
-    monkeypatch.setattr("augsweep.orchestrator.round.HUNG_SECONDS", 15)
+    monkeypatch.setattr("augsweep.orchestrator.execution.round.HUNG_SECONDS", 15)
     use_job("hanging_once")
     assert run(write_study(half_done, tiles)).unfinished == {}
     assert "It hung" in capsys.readouterr().out

@@ -9,14 +9,14 @@ import pytest
 
 from augsweep import orchestrator
 from augsweep.orchestrator import InputError, run, status
-from augsweep.orchestrator.cluster import Address
-from augsweep.orchestrator.estimates import span
-from augsweep.orchestrator.interrupts import on_interrupt
-from augsweep.orchestrator.resources import Load, Slots, choose_slots, cluster_slots
+from augsweep.orchestrator.config.settings import Resources
+from augsweep.orchestrator.execution.cluster import Address
+from augsweep.orchestrator.execution.interrupts import on_interrupt
+from augsweep.orchestrator.execution.resources import Load, Slots, choose_slots, cluster_slots
+from augsweep.orchestrator.planning.estimates import span
 from augsweep.orchestrator.scheduler.messages import Node
 from augsweep.orchestrator.scheduler.private_ray import start_private_ray
 from augsweep.orchestrator.scheduler.process import scheduling
-from augsweep.orchestrator.settings import Resources
 from augsweep.training.cards import Card
 from declared_cards import FAILING_MODEL, declare_cards
 from helpers import trial_files, write_study
@@ -47,8 +47,8 @@ def test_a_broken_card_and_a_failing_model_cost_only_themselves(tiles, tmp_path,
 @pytest.fixture
 def machine(monkeypatch):
     def set_to(cores, gigabytes):
-        monkeypatch.setattr("augsweep.orchestrator.resources.usable_cores", lambda: cores)
-        monkeypatch.setattr("augsweep.orchestrator.resources.usable_memory_bytes", lambda: gigabytes * 1e9)
+        monkeypatch.setattr("augsweep.orchestrator.execution.resources.usable_cores", lambda: cores)
+        monkeypatch.setattr("augsweep.orchestrator.execution.resources.usable_memory_bytes", lambda: gigabytes * 1e9)
 
     return set_to
 

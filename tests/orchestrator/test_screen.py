@@ -8,13 +8,13 @@ import torch
 from make_images import write_digits
 from safetensors.torch import save_file
 
-from augsweep.data.splits import make_deal
+from augsweep.data.splitting.splits import make_deal
 from augsweep.data.strategies import TEST
 from augsweep.orchestrator import InputError, screen
-from augsweep.orchestrator.evidence import gather, load_finished
-from augsweep.orchestrator.screening import draw_rounds, pool_of, suggested_set
-from augsweep.orchestrator.settings_file import read_settings
-from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.config.settings_file import read_settings
+from augsweep.orchestrator.reporting.gathering import gather, load_finished
+from augsweep.orchestrator.screening.sampling import draw_rounds, pool_of, suggested_set
+from augsweep.orchestrator.store.study import Study
 from augsweep.training.models import construct, describe
 from helpers import dataset_of, write_study
 

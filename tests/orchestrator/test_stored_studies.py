@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from augsweep.orchestrator import InputError, export, predict, report, run, status
-from augsweep.orchestrator.study import FORMAT, Study
+from augsweep.orchestrator.store.study import FORMAT, Study
 from helpers import mlflow_runs, scores
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

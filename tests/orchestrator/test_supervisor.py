@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from augsweep.orchestrator.round import HUNG_SECONDS
+from augsweep.orchestrator.execution.round import HUNG_SECONDS
 from simulated_box import BROKEN, HANG, KILL, OUT_OF_MEMORY, Box, FakeJob, paper_jobs
 
 EVERY_CARD = {str(card): 2 for card in range(8)}

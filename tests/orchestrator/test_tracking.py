@@ -5,7 +5,7 @@ import pytest
 from mlflow import MlflowClient
 
 from augsweep.orchestrator import run
-from augsweep.orchestrator.study import Study
+from augsweep.orchestrator.store.study import Study
 from augsweep.orchestrator.tracking.location import Location, sqlite_uri
 from augsweep.orchestrator.tracking.server import serving
 from helpers import mlflow_client, mlflow_runs, write_study

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from augsweep.data.errors import InputError
-from augsweep.orchestrator.failures import diagnose
+from augsweep.orchestrator.execution.failures import diagnose
 from augsweep.training import card_check, cards
 from augsweep.training.cards import Card
 

@@ -1,0 +1,70 @@
+"""Out-of-fold predictions as arrays."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ...data.strategies import VIEWS
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A (strategy, model)'s test samples over its folds and repeats. Images, labels and units are numbered."""
+
+    image: np.ndarray
+    view: np.ndarray
+    label: np.ndarray
+    unit: np.ndarray
+    repeat: np.ndarray
+    fold: np.ndarray
+    logits: np.ndarray
+
+    @classmethod
+    def from_table(cls, predictions: pd.DataFrame, images: pd.DataFrame, classes: list[str]) -> Self:
+        """`images` has each path's label and unit."""
+        paths = predictions["path"].astype("category").cat
+        image = pd.Index(images["path"]).get_indexer(paths.categories)[paths.codes]
+        if (image < 0).any():
+            raise ValueError("The predictions name images that the study doesn't have.")
+        view, repeat, fold = (predictions[name].to_numpy(np.int64) for name in ("view", "repeat", "fold"))
+        label, unit = pd.Index(classes).get_indexer(pd.Index(images["label"])), pd.factorize(images["unit"])[0]
+        logits = predictions[[f"logit_{name}" for name in classes]].to_numpy()
+        return cls(image, view, label[image], unit[image], repeat, fold, logits)
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return self.logits.argmax(axis=1)
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        return self.predicted == self.label
+
+    @cached_property
+    def trials(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each case's trial, numbered from 0, and each trial's repeat."""
+        span = self.fold.max() + 1
+        present = np.bincount(keys := self.repeat * span + self.fold) > 0
+        return (np.cumsum(present) - 1)[keys], np.flatnonzero(present) // span
+
+    def where(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def test_set(self, name: str) -> Self:
+        return self.where(self.view == 0) if name == "original" else self
+
+    def with_tta(self) -> Self:
+        """One case for each image, with the mean of its views' logits. For trials that test whole images."""
+        by_image = self.where(np.lexsort((self.view, self.image, self.repeat)))
+        return replace(
+            by_image.test_set("original"), logits=by_image.logits.reshape(-1, VIEWS, self.logits.shape[1]).mean(axis=1)
+        )
+
+
+def distinct(numbers: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(numbers)))

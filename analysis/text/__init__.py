@@ -1,0 +1,1 @@
+"""This package puts the numbers into sentences."""

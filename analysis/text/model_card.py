@@ -1,0 +1,61 @@
+"""An exported model's card."""
+
+import re
+
+from ...data.errors import counted
+from ..stats.findings import CELL, HEADLINE_METRICS, Findings
+from . import answer
+from .methods import methods
+from .wording import METRIC_NAMES, accuracy_in_words, named, with_interval
+
+
+def honest_score(findings: Findings, strategy: str, model: str, is_selected: bool) -> list[str]:
+    """What may be claimed for the model, and what may not."""
+    said = [answer.score(findings, strategy, model, is_selected)]
+    if findings.cell(strategy, model)["leak"] == "test":
+        said.append("That score is not honest: the test part shared images or patients with training.")
+    if len(findings.external):
+        for row in findings.external.query("strategy == @strategy and model == @model").to_dict("records"):
+            found = accuracy_in_words(row["external"], row["external_low"], row["external_high"])
+            said.append(f"On the external test set its folds averaged {found}.")
+    return said
+
+
+def model_card(findings: Findings, strategy: str, model: str, members: int, why: str, is_selected: bool) -> str:
+    cell, evidence = findings.cell(strategy, model), findings.evidence
+    scores = findings.summary.merge(findings.judged.query("strategy == @strategy and model == @model")[CELL])
+    rows = scores.set_index("metric").loc[list(HEADLINE_METRICS)].to_dict("index")
+    kind = (
+        "one fold's weights" if members == 1 else f"an ensemble that averages the logits of {counted(members, 'fold')}"
+    )
+    limit = (
+        "The score is the mean over all folds' models; this one's own may differ."
+        if members == 1
+        else "The score is that of single folds. The ensemble has seen the study's images, so they can't test it."
+    )
+    paragraphs = [
+        f"# {_text(model)}, trained with strategy {named(strategy, cell['leak'])}",
+        _text(f"From the study {evidence.name}: {kind}. {why}"),
+        _text(f"Classes, in the order of the outputs: {', '.join(evidence.classes)}."),
+        "## Score",
+        _text(" ".join([*honest_score(findings, strategy, model, is_selected), limit])),
+        "| metric | % (95 % interval) |\n|---|---|\n"
+        + "\n".join(
+            f"| {METRIC_NAMES[str(n)]} | {with_interval(r['estimate'], r['low'], r['high'])} |" for n, r in rows.items()
+        ),
+        "## Limits",
+        *map(_text, answer.cautions(findings)),
+        "For research only. Images from other scanners, stains or populations may score much lower.",
+        "## Use",
+        "```sh\naugsweep predict MODEL IMAGES --out predictions.csv\n```",
+        'With augsweep installed, `mlflow.pyfunc.load_model(MODEL).predict({"path": [...]})` works too. '
+        "model.json has the classes and the preprocessing.",
+        "## Methods",
+        _text(methods(findings)),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _text(text: str) -> str:
+    """Keep names from being read as Markdown or HTML."""
+    return re.sub(r"([\\`*\[\]<>&$~|]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,1 @@
+"""This package reads users' tables, folders and image files."""

@@ -1,0 +1,84 @@
+"""Naming each image by its content, without reading unchanged files again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import InputError, counted, refuse, some
+from ..files import digest, file_digest, read_json, write_json
+from ..parallel import Track, in_threads
+from .decoding import UnreadableError, bit_depth, deep_peak, or_why
+
+
+@dataclass(frozen=True)
+class Contents:
+    by_path: dict[str, str]
+    bits: int  # the depth of the images that have more than 8 bits a channel
+    unreadable: dict[str, str]  # path -> why
+    stamps: dict[str, list[int]]
+
+    def check_unchanged(self, root: Path, file: Path) -> None:
+        """Or its new pixels would be cached under its old content."""
+        if _stamp(file) != self.stamps[str(file.relative_to(root))]:
+            raise InputError(f"{file} changed while it was being read. Run the command again.")
+
+    def files(self, root: Path) -> dict[str, Path]:
+        """A file for each content."""
+        return {content: root / path for path, content in sorted(self.by_path.items())}
+
+    def unreadable_with(self, undecodable: dict[str, str]) -> dict[str, str]:
+        """By path, given those that failed later by content."""
+        return self.unreadable | {path: undecodable[c] for path, c in self.by_path.items() if c in undecodable}
+
+
+def without_unreadable(
+    images: pd.DataFrame, unreadable: dict[str, str], skip: bool, problems: list[str], notes: list[str]
+) -> pd.DataFrame:
+    """Refuses the `problems` found so far, with the unreadable images unless those are to be skipped."""
+    if unreadable and skip:
+        notes.append(f"Skipped {counted(len(unreadable), 'unreadable image')}: {some(sorted(unreadable))}.")
+    elif unreadable:
+        advice = "To leave unreadable images out, set data.skip_unreadable = true (for audit: --skip-unreadable)."
+        problems = [*problems, *(f"{path}: {why}." for path, why in sorted(unreadable.items())), advice]
+    refuse(problems)
+    if not len(images := images[~images["path"].isin(list(unreadable))].reset_index(drop=True)):
+        raise InputError("There are no images left to use.")
+    return images
+
+
+def read_contents(root: Path, paths: Sequence[str], memo_file: Path, track: Track) -> Contents:
+    memo: dict[str, list] = read_json(memo_file) or {}
+    unreadable: dict[str, str] = {}
+    stamps: dict[str, list[int]] = {}
+    for path in paths:
+        try:
+            stamps[path] = _stamp(root / path)
+        except OSError as error:
+            unreadable[path] = f"it can't be read ({error.strerror})"
+
+    @or_why
+    def read(path: str) -> list:
+        peak = deep_peak(root / path)  # first, so that a whole slide is refused before it is hashed
+        return [stamps[path], file_digest(root / path), peak]
+
+    known = {path: memo[path] for path, stamp in stamps.items() if path in memo and memo[path][0] == stamp}
+    changed = [path for path in stamps if path not in known]
+    for entry, path in zip(in_threads(read, changed, "Reading images", track), changed, strict=True):
+        if isinstance(entry, UnreadableError):
+            unreadable[path] = str(entry)
+        else:
+            known[path] = entry
+    if known != memo:
+        write_json(memo_file, known, durable=False)
+    # One depth for the whole set, or a dark image would be brightened more than a light one.
+    bits = bit_depth(max((peak for _, _, peak in known.values()), default=0))
+    by_path = {path: digest(content, bits) if peak else content for path, (_, content, peak) in known.items()}
+    return Contents(by_path, bits, unreadable, stamps)
+
+
+def _stamp(file: Path) -> list[int]:
+    """The change time catches a file replaced by one of the same size and modification time."""
+    stat = file.stat()
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]

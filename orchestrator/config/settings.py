@@ -1,0 +1,258 @@
+"""The settings of study.toml. Each is documented here, and `init` writes those words into the file."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+)
+
+from ...data.augmentations import TURNS, USUAL_STRENGTHS, Fill
+from ...data.errors import InputError, nearest
+from ...data.strategies import BUDGETED, CONTROLS, PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
+from ...training.recipe import PAPER_MODELS, Keep, Precision, Recipe, StopMetric
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _letters(names: tuple[str, ...]) -> tuple[str, ...]:
+    letters = {key: s.letter for s in STRATEGIES.values() for key in (s.letter.lower(), s.name)}
+    if unknown := [name for name in names if name.lower() not in letters]:
+        raise ValueError(f"there is no strategy {', '.join(map(repr, unknown))}; use {', '.join(STRATEGIES)}")
+    return tuple(sorted({letters[name.lower()] for name in names}))
+
+
+def _controls(names: tuple[str, ...]) -> tuple[str, ...]:
+    known = [control.name for control in CONTROLS.values()]
+    meant = [re.sub("[- ]", "_", name.lower()).removeprefix("c_") for name in names]
+    if unknown := [name for name, control in zip(names, meant, strict=True) if control not in known]:
+        raise ValueError(f"there is no control {unknown[0]!r}; use {', '.join(known)}")
+    return _distinct(tuple(meant))
+
+
+def _budgets(written: tuple[str, ...]) -> tuple[str, ...]:
+    """The whole first, then from the largest down."""
+    numbers = [budget for budget in written if budget.lower() != WHOLE_BUDGET]
+    if unfit := [budget for budget in numbers if not re.fullmatch("[1-9][0-9]{0,6}", budget)]:
+        raise ValueError(f'{unfit[0]} is neither a number of images, like 1000, nor "{WHOLE_BUDGET}"')
+    return (WHOLE_BUDGET,) * (len(numbers) < len(written)) + tuple(sorted(numbers, key=int, reverse=True))
+
+
+def _usual(value: Any, info: ValidationInfo) -> Any:
+    return value * USUAL_STRENGTHS[str(info.field_name)] if isinstance(value, bool) else value
+
+
+def _function(written: str) -> str:
+    if written and not re.fullmatch(r".+\.py:\w+", written):
+        raise ValueError('write it like "my_transforms.py:name"')
+    return written
+
+
+Strength = Annotated[float, BeforeValidator(_usual), Field(ge=0)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
+
+
+class SettingsTable(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+    )
+
+
+def _setting(default: Any, description: str, example: Any = None, **limits: Any) -> Any:
+    """A setting with an `example` is written commented out."""
+    return Field(default, description=description, examples=None if example is None else [example], **limits)
+
+
+class DataSettings(SettingsTable):
+    images: str = _setting(..., "class folders, or a manifest (path, label, optional group and fold)", min_length=1)
+    group: Names | None = _setting(
+        None, "patients or slides: manifest columns, or patterns on the path; [] for none", ["patient", "slide"]
+    )
+    exclude: Names = _setting((), "classes to leave out", ["invalid"])
+    positive: str | None = _setting(None, "of two classes, the one that sensitivity is about", "carcinoma")
+    families: str | None = _setting(None, 'copies of one picture: "search" (the default), "off", or a table', "off")
+    one_per_family: bool = _setting(False, "use one image of each family, so that B is truly unaugmented", True)
+    external: str | None = _setting(None, "a test set from elsewhere, scored by every trial", "../other-hospital")
+    external_group: Names | None = _setting(None, "its groups, given like the study's own", ["patient"])
+    find_manifest: bool = _setting(True, "use a manifest that lies beside the class folders", False)
+    path_column: str | None = _setting(None, "the manifest's name for its path column", "file")
+    label_column: str | None = _setting(None, "its name for the label column", "diagnosis")
+    fold_column: str | None = _setting(None, 'its name for a column of test folds; "" ignores one', "fold")
+    skip_unreadable: bool = _setting(False, "leave out images that can't be decoded", True)
+
+
+class MatrixSettings(SettingsTable):
+    strategies: Annotated[Names, AfterValidator(_letters)] = _setting(
+        tuple(STRATEGIES), "which parts are augmented, and when", min_length=1
+    )
+    models: Names = _setting(PAPER_MODELS, 'or "timm/NAME", "torchvision/NAME", "small_cnn"', min_length=1)
+    folds: int = _setting(5, "of the cross-validation", ge=2, le=100)
+    repeats: int = _setting(1, "each repeat has other folds and seeds", ge=1, le=100)
+    split_by: Literal["unit", "image"] = _setting("unit", '"unit" keeps groups and copies whole; "image" may leak them')
+    seed: int = _setting(0, "decides the splits, the new heads and the shuffling")
+    augmentations: Names | None = _setting(
+        None, "the sets to run; otherwise the paper's and all that are defined", ["flips_turns", "colour"], min_length=1
+    )
+    controls: Annotated[Names, AfterValidator(_controls)] = _setting(
+        (), "variants of C that tell where a gain comes from", [control.name for control in CONTROLS.values()]
+    )
+    budgets: Annotated[Names, AfterValidator(_budgets)] = _setting(
+        (WHOLE_BUDGET,), "train B and C on only so many images", [20, 100, 500, WHOLE_BUDGET], min_length=1
+    )
+    budget_samples: int | None = _setting(
+        None, "what each budget is filled up to; otherwise 8 times the largest", 4000, ge=2, le=10_000_000
+    )
+
+    @property
+    def largest_budget(self) -> int:
+        return max((int(budget) for budget in self.budgets if budget != WHOLE_BUDGET), default=0)
+
+    @property
+    def samples_per_budget(self) -> int:
+        return self.budget_samples or VIEWS * self.largest_budget
+
+
+class SetSettings(SettingsTable):
+    copies: int = _setting(VIEWS - 1, "of each image, beside the original", VIEWS - 1, ge=1, le=100)
+    flip: bool = _setting(False, "left to right", True)
+    vertical_flip: bool = _setting(False, "top to bottom", True)
+    half_turn: bool = _setting(False, "by 180 degrees", True)
+    quarter_turn: bool = _setting(False, "by 90, 180 and 270 degrees", True)
+    shift: Strength = _setting(0.0, "by whole pixels, up to this share of the side", 0.1, le=0.5)
+    rotate: Strength = _setting(0.0, "by up to this many degrees either way", 180, le=180)
+    crop: Strength = _setting(0.0, "crop or pad the side by up to this share, then resize", 0.2, le=0.9)
+    fill: Fill = _setting("mirror", 'what those three uncover; or "black", "white"', "mirror")
+    stain: Strength = _setting(0.0, "up to this share more or less haematoxylin, and eosin", 0.3, le=1)
+    channel_brightness: Strength = _setting(0.0, "the same for red, green and blue", 0.1, le=1)
+    colour_jitter: Strength = _setting(0.0, "the same for brightness, contrast and saturation, and hue", 0.2, le=1)
+    blur: Strength = _setting(0.0, "Gaussian, with a deviation up to this share of the side", 0.01, le=0.1)
+    erase: Strength = _setting(0.0, "a rectangle of up to this share of the area", 0.2, le=0.9)
+    function: Annotated[str, AfterValidator(_function)] = _setting("", "your own, applied last", "mine.py:name")
+
+
+class TrainingSettings(SettingsTable):
+    learning_rate: float = _setting(Recipe.learning_rate, "of SGD", gt=0)
+    momentum: float = _setting(Recipe.momentum, "of SGD", ge=0, lt=1)
+    weight_decay: float = _setting(Recipe.weight_decay, "L2", ge=0)
+    batch_size: int = _setting(Recipe.batch_size, "samples in a step", ge=1, le=65536)
+    max_epochs: int = _setting(Recipe.max_epochs, "raising it continues the trials that reached it", ge=1)
+    patience: int = _setting(Recipe.patience, "stop after this many epochs with no better validation score", ge=1)
+    stop_metric: StopMetric = _setting(Recipe.stop_metric, 'or "loss", "balanced_accuracy"')
+    keep: Keep = _setting(Recipe.keep, 'the weights to test: the "best" epoch\'s or the "last"')
+    class_weights: Literal["none", "balanced"] | dict[str, PositiveFloat] = _setting(
+        Recipe.class_weights, 'or "balanced", or like { carcinoma = 2.0 }'
+    )
+    pretrained: bool = _setting(True, "start from ImageNet weights")
+    image_size: int | None = _setting(None, "in pixels; otherwise each model's own", 64, ge=8, le=4096)
+    precision: Precision = _setting(
+        Recipe.precision, '"auto" is bf16 where the hardware has it and gains by it', "fp32"
+    )
+    deterministic: bool = _setting(Recipe.deterministic, "make a GPU repeat its results exactly, more slowly", True)
+    weights: dict[str, str] = _setting({}, "local starting weights, by model", {"resnet101": "resnet101.pth"})
+
+    def recipe(self, classes: list[str]) -> Recipe:
+        values = {field.name: getattr(self, field.name) for field in fields(Recipe)}
+        if isinstance(self.class_weights, dict):
+            values["class_weights"] = tuple(self.class_weights.get(name, 1.0) for name in classes)
+        return Recipe(**values)
+
+
+class Resources(SettingsTable):
+    gpus: int | None = _setting(None, "how many GPUs to use; otherwise all that are visible", 2, ge=0)
+    trials_per_gpu: int | None = _setting(None, "how many share a GPU; otherwise 2 if memory allows", 2, ge=1, le=64)
+    cpu_workers: PositiveInt | None = _setting(None, "trials at once without a GPU; otherwise as many as fit", 4)
+    threads_per_trial: PositiveInt = _setting(1, "on a CPU; another number changes results in their last digits", 4)
+    local_folder: str | None = _setting(None, "where a cluster's nodes copy the pixels; otherwise TMPDIR", "/scratch")
+
+    def overridden(self, **options: int | None) -> "Resources":
+        """With the command line's options."""
+        try:
+            given = {key: value for key, value in options.items() if value is not None}
+            return Resources.model_validate(self.model_dump() | given)
+        except ValidationError as error:
+            raise InputError(*(f"{fault['loc'][0]}: {fault['msg'].lower()}." for fault in error.errors())) from None
+
+
+class TrackingSettings(SettingsTable):
+    uri: str | None = _setting(None, "an MLflow tracking URI; otherwise mlflow.db here", "http://mlflow.lab:5000")
+    experiment: str | None = _setting(None, "the experiment's name; otherwise the study's", "bladder")
+
+
+class Settings(SettingsTable):
+    data: DataSettings = DataSettings()
+    matrix: MatrixSettings = MatrixSettings()
+    training: TrainingSettings = TrainingSettings()
+    resources: Resources = Resources()
+    tracking: TrackingSettings = TrackingSettings()
+    augmentations: dict[str, SetSettings] = {}
+
+    @property
+    def set_names(self) -> tuple[str, ...]:
+        return self.matrix.augmentations or (PAPER_AUGMENTATION, *self.augmentations)
+
+    def contradictions(self) -> list[str]:
+        """Among settings that are each valid."""
+        chosen, known, found = self.matrix, [PAPER_AUGMENTATION, *self.augmentations], []
+        for name, written in self.augmentations.items():
+            if not re.fullmatch(r"\w[\w-]{0,39}", name):
+                found.append(f"The set's name {name!r} may have only letters, digits, _ and -, and at most 40.")
+            elif [other.lower() for other in known].count(name.lower()) > 1:
+                found.append(f"The set's name {name!r} is taken. Choose another.")
+            if not any(getattr(written, transform) for transform in (*TURNS, *USUAL_STRENGTHS, "function")):
+                found.append(f'augmentations.{name} has no transform. For plain copies, use the control "duplicates".')
+        found += [
+            f"matrix.augmentations: there is no [augmentations.{name}].{nearest(name, known)}"
+            for name in self.set_names
+            if name not in known
+        ]
+        if chosen.controls and not ("C" in chosen.strategies and WHOLE_BUDGET in chosen.budgets):
+            found.append(
+                f'matrix.controls are held against C on the budget "{WHOLE_BUDGET}", so the matrix needs both.'
+            )
+        if chosen.largest_budget and not set(BUDGETED) & set(chosen.strategies):
+            found.append("matrix.budgets are for the strategies B and C, but matrix.strategies has neither.")
+        if chosen.samples_per_budget < chosen.largest_budget:
+            found.append(f"matrix.budget_samples must be at least the largest budget, {chosen.largest_budget:,}.")
+        return found
+
+    def decisive(self) -> dict[str, dict[str, Any]]:
+        """What bears on results. Without paths, which may be absolute, and the URI, which may hold a password."""
+        left_out = {
+            "data": {"images", "families", "external", "external_group"},
+            "training": {"weights"},
+            "resources": True,
+            "tracking": True,
+        }
+        kept = self.model_dump(mode="json", exclude=left_out)
+        kept["matrix"] |= {"augmentations": list(self.set_names), "budget_samples": self.matrix.samples_per_budget}
+        kept["augmentations"] = {
+            name: written.model_copy(update={"function": Path(written.function).name}).model_dump(exclude_defaults=True)
+            for name, written in self.augmentations.items()
+            if name in self.set_names
+        }
+        return kept
+
+
+def resolve_path(study: Path, typed: str) -> Path:
+    """A path in study.toml: relative to the study, with either kind of slash."""
+    return study / Path(typed.replace("\\", "/")).expanduser()

@@ -1,0 +1,1 @@
+"""This package holds all that a terminal shows."""

@@ -1,0 +1,99 @@
+"""How the matrix, its failures and its results look in a terminal."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from ...data.errors import some
+from ...data.strategies import STRATEGIES, furthest_leak, variant_name
+from ..store.study import Study
+from ..store.trials import FAILURE_LOG, Record, State, Trial
+from .terminal import Terminal, plain, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Told apart by shape, not only by colour.
+_MARKS: dict[State, tuple[str, str]] = {
+    "finished": ("#", "green"),
+    "running": (">", "bold cyan"),
+    "interrupted": ("~", "yellow"),
+    "failed": ("x", "bold red"),
+    "pending": (".", "dim"),
+}
+_MOST_MARKS = 10
+ARM = ["strategy", "augmentation", "budget"]
+
+
+def arm_name(strategy: str, augmentation: str, budget: str) -> str:
+    name = f"{strategy} {STRATEGIES[strategy].name}" if strategy in STRATEGIES else strategy
+    return f"{name} ({variant})" if (variant := variant_name(augmentation, budget)) else name
+
+
+def matrix_view(states: Mapping[Trial, State]) -> RenderableType:
+    """Models against strategies, with a mark for each trial."""
+    cells: dict[str, dict[str, list[State]]] = defaultdict(lambda: defaultdict(list))
+    for trial, state in states.items():
+        cells[f"{trial.model} ({trial.variant})" if trial.variant else trial.model][trial.strategy].append(state)
+    strategies = sorted({trial.strategy for trial in states}, key=lambda letter: (letter not in STRATEGIES, letter))
+    grid = table("model", *strategies, left=1 + len(strategies))
+    for model, row in cells.items():
+        grid.add_row(plain(model), *(_cell(row[strategy]) for strategy in strategies))
+    counts = Counter(states.values())
+    legend = (Text.assemble(mark, f" {counts[state]} {state}") for state, mark in _MARKS.items() if counts[state])
+    return Group(grid, Text("   ").join(legend))
+
+
+def _cell(states: list[State]) -> Text:
+    if len(states) <= _MOST_MARKS:
+        return Text.assemble(*(_MARKS[state] for state in states))
+    counts = Counter(states)
+    return Text(" ").join(Text(f"{counts[s]}{mark}", style) for s, (mark, style) in _MARKS.items() if counts[s])
+
+
+def retry_command(study: Study, *trials: Trial) -> str:
+    """Return the command that picks these trials by the axes on which they agree."""
+    shared = [(axis, value) for axis, value in trials[0].axes.items() if all(t.axes[axis] == value for t in trials)]
+    only = [word for axis, value in shared for word in ("--only", f"{axis}={value}")]
+    return shlex.join(["augsweep", "run", str(study.root), *only])
+
+
+def show_failures(terminal: Terminal, study: Study, records: Mapping[Trial, Record]) -> None:
+    by_cause = defaultdict(list)
+    for trial, record in records.items():
+        if record.failure:
+            by_cause[record.failure["cause"]].append(trial)
+    for cause, trials in by_cause.items():
+        terminal.say(f"{some(trials, 3)} failed. {cause}", "red")
+        terminal.say(f"  log:   {records[trials[0]].folder / FAILURE_LOG}\n  retry: {retry_command(study, *trials)}")
+
+
+def show_answer(terminal: Terminal, study: Study, report: dict[str, Any]) -> None:
+    terminal.say(f"\n{report['headline']}", "bold")
+    for sentence in report["answer"]:
+        terminal.say(f"- {sentence}")
+    for caution in report["cautions"]:
+        terminal.warn(caution)
+    terminal.say(f"The report: {study.report / 'index.html'}")
+
+
+def show_results(terminal: Terminal, results: "pd.DataFrame", trials: list[Trial]) -> None:
+    """Ways against models."""
+    models = list(dict.fromkeys(trial.model for trial in trials))
+    planned = Counter((trial.strategy, trial.augmentation, trial.budget, trial.model) for trial in trials)
+    grid = table("way", "test set", "leak", *models, left=3)
+    for _, way in results.groupby([*ARM, "test_set"], sort=False):
+        cells, (*arm, test_set) = [], way[[*ARM, "test_set"]].iloc[0]
+        for model in models:
+            runs, whole = way[way["model"] == model], planned[arm[0], arm[1], arm[2], model]
+            pooled = (runs["accuracy"] * runs["test_samples"]).sum() / max(1, runs["test_samples"].sum())
+            part = f" ({len(runs)}/{whole})" if len(runs) < whole else ""
+            cells.append(f"{pooled:.3f}{part}" if len(runs) else "-")
+        leak = furthest_leak(way["leak"])
+        grid.add_row(plain(arm_name(*arm)), test_set, leak, *cells, style="" if leak == "none" else "yellow")
+    terminal.say("\nTest accuracy, pooled over folds. A leak flatters the score of the part that it names.", "bold")
+    terminal.show(grid)

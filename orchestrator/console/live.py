@@ -1,0 +1,86 @@
+"""A sweep's progress: a live matrix on a terminal, plain lines anywhere else."""
+
+import time
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Group
+from rich.live import Live
+
+from ..planning.estimates import Countdown
+from ..store.trials import Record, State, Trial
+from .displays import matrix_view
+from .terminal import Terminal, duration, plain
+
+_REDRAW_SECONDS = 1.0
+_QUIET_SECONDS = 300.0  # the longest that a log goes without a line
+_MOST_RUNNING_SHOWN = 12
+
+
+class LiveView:
+    def __init__(
+        self, terminal: Terminal, records: dict[Trial, Record], queued: list[Trial], countdown: Countdown
+    ) -> None:
+        self._terminal, self._records, self._countdown = terminal, records, countdown
+        self._queued, self._untouched = queued, set(queued)
+        self._live = Live(console=terminal, auto_refresh=False, transient=True) if terminal.is_terminal else None
+        self._started = self._said_at = time.monotonic()
+        self._drawn_at = 0.0
+        self._left: float | None = None
+        self._finished = 0
+        self._eager: set[str] = set()
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    def changed(self, trial: Trial, before: Record, after: Record) -> None:
+        self._untouched.discard(trial)
+        if (why := after.facts.get("hardware", {}).get("eager_because")) and trial.model not in self._eager:
+            self._eager.add(trial.model)
+            self._terminal.warn(f"{trial.model} trains eagerly, and so more slowly: {why}.")
+        if after.failure:
+            self._terminal.say(f"{trial}: failed. {after.failure['cause']}", "red")
+        if before.state == after.state:
+            return
+        # A short job can begin and end between two looks at its folder.
+        if before.state != "running" and after.state in ("running", "finished"):
+            saved = len(before.facts.get("history", []))
+            began = f"resumed after epoch {saved}" if saved else "resumed" if before.facts else "started"
+            self._log(f"{trial}: {began}.")
+        if after.state == "finished":
+            self._finished += 1
+            self._log(f"{trial}: finished at epoch {after.epochs_done}. {self._summary()}")
+
+    def tick(self, slots: int) -> None:
+        if time.monotonic() - self._drawn_at < _REDRAW_SECONDS:
+            return
+        self._drawn_at, self._left = time.monotonic(), self._countdown.seconds_left(slots)
+        running = [f"{t}: epoch {r.epochs_done:.1f}" for t, r in self._records.items() if r.state == "running"]
+        if self._live:
+            states: dict[Trial, State] = {
+                trial: "pending" if trial in self._untouched and record.failure else record.state
+                for trial, record in self._records.items()
+            }
+            lines = [plain(line, "dim") for line in running[:_MOST_RUNNING_SHOWN]]
+            with suppress(OSError):
+                self._live.update(Group(matrix_view(states), plain(self._summary(), "bold"), *lines), refresh=True)
+        elif time.monotonic() - self._said_at > _QUIET_SECONDS:
+            self._log(f"{self._summary()} {'; '.join(running[:_MOST_RUNNING_SHOWN])}")
+
+    def _summary(self) -> str:
+        done = f"{self._finished}/{len(self._queued)} trials in {duration(time.monotonic() - self._started)}"
+        if self._left is None or self._finished == len(self._queued):
+            return f"{done}."
+        return f"{done}, about {duration(self._left)} remaining."
+
+    def _log(self, line: str) -> None:
+        if not self._live:
+            self._said_at = time.monotonic()
+            self._terminal.say(f"{time.strftime('%H:%M:%S')} {line}")

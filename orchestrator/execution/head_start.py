@@ -1,0 +1,56 @@
+"""Starting the private Ray and its workers while `run` is still planning."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from ...data.errors import InputError
+from ...training.cards import visible_cards
+from ...training.recipe import parse_name
+from ..config.settings import Resources, Settings
+from ..planning.grid import grid
+from ..scheduler.messages import Demand, Pool
+from ..scheduler.process import Scheduler, scheduling
+from ..store.matrix import Matrix, Only, select
+from ..store.study import Study
+from ..store.trials import Trial
+from .resources import likely_pool
+
+
+@dataclass(frozen=True)
+class HeadStart:
+    """A scheduler whose workers have been started on a guess. If the plan needs others, it is only closed."""
+
+    scheduler: Scheduler
+    pool: Pool
+    _stack: ExitStack
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def start_early(study: Study, settings: Settings, asked: Resources, only: Only, stack: ExitStack) -> HeadStart | None:
+    """Start the workers that the study seems to need, if it seems to need any. They end with `stack` at the latest."""
+    if not (trials := _likely_trials(study, settings, only)):
+        return None
+    own = stack.enter_context(ExitStack())
+    scheduler = own.enter_context(scheduling(study.ray_log, on_cluster=False))
+    pool = likely_pool(asked, [] if asked.gpus == 0 else visible_cards())
+    libraries = {parse_name(trial.model)[0] for trial in trials} - {""}
+    scheduler.send(pool)
+    scheduler.send(Demand(min(pool.workers, len(trials)), (f"{__package__}.worker", *sorted(libraries))))
+    return HeadStart(scheduler, pool, own)
+
+
+def _likely_trials(study: Study, settings: Settings, only: Only) -> list[Trial]:
+    """Guess from the last run's matrix, which is quick, since it reads no image."""
+    stored = Matrix.load(study)
+    changed = stored.changed_settings(settings.decisive()) if stored else []
+    finished = set()
+    if stored and not any(change.startswith("training.") for change in changed):
+        records = stored.records(study)
+        finished = {tuple(trial.axes.values()) for trial, record in records.items() if record.state == "finished"}
+    try:
+        trials = select(stored.trials if stored and not changed else grid(settings, settings.matrix.folds), only)
+    except InputError:  # planning will say so, or finds folds that only the manifest knows
+        return []
+    return [trial for trial in trials if tuple(trial.axes.values()) not in finished]

@@ -1,0 +1,1 @@
+"""This package turns a study's settings and images into planned trials."""

@@ -1,0 +1,1 @@
+"""This package knows what a study's folder holds, and upgrades folders of earlier formats."""
