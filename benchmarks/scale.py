@@ -15,12 +15,12 @@ import psutil
 from PIL import Image
 
 from augsweep.analysis.stats.metrics import tally
-from augsweep.data.files import write_json
 from augsweep.data.parallel import silently
 from augsweep.data.strategies import STRATEGIES
 from augsweep.orchestrator.config.settings_file import settings_text
 from augsweep.orchestrator.planning.planner import make_plan
 from augsweep.orchestrator.store.parquet import write_predictions, write_samples
+from augsweep.orchestrator.store.records import results_of
 from augsweep.orchestrator.store.study import Study
 from augsweep.orchestrator.store.trials import PREDICTIONS, RESULT, SAMPLES
 
@@ -41,25 +41,25 @@ def write_images(folder: Path, count: int) -> None:
 
 def fill_with_stand_ins(study: Study) -> None:
     plan, rng = make_plan(study, silently), np.random.default_rng(0)
-    real = next(record.facts for record in plan.matrix.records(study).values() if record.state == "finished")
-    difficulty = rng.normal(size=len(plan.dataset.labels))
+    real = next(iter(results_of(plan.matrix.records(study)).values()))
+    difficulty = rng.normal(size=len(plan.inputs.dataset.labels))
     for trial, record in plan.matrix.records(study).items():
         if record.state == "finished":
             continue
-        folder, split = (record.folder, plan.rules[trial].split(plan.dataset))
-        test, labels = split[2], plan.dataset.labels[split[2].images]
+        folder, split = (record.folder, plan.trials[trial].rule.split(plan.inputs.dataset))
+        test, labels = split[2], plan.inputs.dataset.labels[split[2].images]
         margin = 1.5 + difficulty[test.images] + rng.normal(size=len(test))
         logits = (np.eye(2)[labels] * margin[:, None]).astype(np.float32)
         folder.mkdir(exist_ok=True)
-        write_samples(folder, folder, trial, plan.dataset, split)
-        write_predictions(folder, folder, trial, plan.dataset, test, logits)
+        write_samples(folder, folder, trial, plan.inputs.dataset, split)
+        write_predictions(folder, folder, trial, plan.inputs.dataset, test, logits)
         tests = {
             "original": tally(labels[test.views == 0], logits[test.views == 0]),
             "augmented": tally(labels, logits),
         }
         sizes = {name: (folder / name).stat().st_size for name in (SAMPLES, PREDICTIONS)}
-        facts = {"history": real["history"] * 15, "leak": STRATEGIES[trial.strategy].leak, "tests": tests}
-        write_json(folder / RESULT, real | facts | {"file_bytes": sizes}, durable=False)
+        facts = {"history": real.history * 15, "leak": STRATEGIES[trial.strategy].leak, "tests": tests}
+        real.model_copy(update=facts | {"file_bytes": sizes}).write(folder / RESULT, durable=False)
 
 
 def timed(what: str, *command: object) -> None:

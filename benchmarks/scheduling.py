@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from augsweep.orchestrator.execution.failures import Failure
 from augsweep.orchestrator.execution.resources import Slots
 from augsweep.orchestrator.execution.supervisor import Supervisor
 from augsweep.orchestrator.execution.work import Seat
+from augsweep.orchestrator.store.records import Failure
 from augsweep.orchestrator.store.study import Study
 from augsweep.training.lease import Lease
 

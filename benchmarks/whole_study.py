@@ -45,11 +45,11 @@ def pick_images(source: Path, target: Path, count: int, large: bool) -> None:
 
 def write_work(study: Path, images: Path, file: Path, options: argparse.Namespace) -> None:
     plan = make_plan(Study.open(study), silently)
-    dataset = plan.dataset
+    dataset = plan.inputs.dataset
     splits = {
         f"{trial.strategy}{trial.fold}": [
             np.column_stack([part.images, part.views, dataset.labels[part.images]]).tolist()
-            for part in plan.rules[trial].split(dataset)
+            for part in plan.trials[trial].rule.split(dataset)
         ]
         for trial in plan.matrix.trials
     }

@@ -1,7 +1,6 @@
 """Augmentation sets, as plain values, and the random numbers that fix their views."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Literal
 
@@ -11,69 +10,94 @@ from .strategies import VIEWS
 
 Fill = Literal["mirror", "black", "white"]
 
-# The paper's view that each of these makes.
-TURNS = {"flip": 4, "vertical_flip": 6, "half_turn": 2, "quarter_turn": 1}
-# What `true` stands for.
-USUAL_STRENGTHS = {
-    "shift": 0.1,
-    "rotate": 180.0,
-    "crop": 0.2,
-    "stain": 0.3,
-    "channel_brightness": 0.1,
-    "colour_jitter": 0.2,
-    "blur": 0.01,
-    "erase": 0.2,
-}
+
+@dataclass(frozen=True)
+class Declaration:
+    """What study.toml needs to know of one of a set's settings."""
+
+    description: str
+    example: Any  # for a strength, also what `true` stands for
+    least: float | None = None
+    most: float | None = None
+    view: int | None = None  # the paper's view that a flip or turn makes
+
+
+def _declared(default: Any, declaration: Declaration) -> Any:
+    return field(default=default, metadata={Declaration: declaration})
+
+
+def _turn(description: str, *, view: int) -> Any:
+    return _declared(False, Declaration(description, example=True, view=view))
+
+
+def _strength(description: str, *, usual: float, most: float) -> Any:
+    return _declared(0.0, Declaration(description, example=usual, least=0, most=most))
 
 
 @dataclass(frozen=True)
 class Augmentation:
-    """study.toml's [augmentations.NAME] documents each. View 0 is the original; each copy gets every transform."""
+    """An augmentation set. View 0 is the original, and each copy gets every transform.
 
-    copies: int = VIEWS - 1
-    flip: bool = False
-    vertical_flip: bool = False
-    half_turn: bool = False
-    quarter_turn: bool = False
-    shift: float = 0.0
-    rotate: float = 0.0
-    crop: float = 0.0
-    fill: Fill = "mirror"
-    stain: float = 0.0
-    channel_brightness: float = 0.0
-    colour_jitter: float = 0.0
-    blur: float = 0.0
-    erase: float = 0.0
-    function: str = ""  # "DIGEST:NAME", of the study's own copy of the file
+    study.toml, `screen` and the report know of a transform from its line here. training/augmenter.py makes it.
+    """
+
+    copies: int = _declared(VIEWS - 1, Declaration("of each image, beside the original", VIEWS - 1, least=1, most=100))
+    flip: bool = _turn("left to right", view=4)
+    vertical_flip: bool = _turn("top to bottom", view=6)
+    half_turn: bool = _turn("by 180 degrees", view=2)
+    quarter_turn: bool = _turn("by 90, 180 and 270 degrees", view=1)
+    shift: float = _strength("by whole pixels, up to this share of the side", usual=0.1, most=0.5)
+    rotate: float = _strength("by up to this many degrees either way", usual=180.0, most=180)
+    crop: float = _strength("crop or pad the side by up to this share, then resize", usual=0.2, most=0.9)
+    fill: Fill = _declared("mirror", Declaration('what those three uncover; or "black", "white"', "mirror"))  # noqa: RUF009
+    stain: float = _strength("up to this share more or less haematoxylin, and eosin", usual=0.3, most=1)
+    channel_brightness: float = _strength("the same for red, green and blue", usual=0.1, most=1)
+    colour_jitter: float = _strength("the same for brightness, contrast and saturation, and hue", usual=0.2, most=1)
+    blur: float = _strength("Gaussian, with a deviation up to this share of the side", usual=0.01, most=0.1)
+    erase: float = _strength("a rectangle of up to this share of the area", usual=0.2, most=0.9)
+    # Workers get "DIGEST:NAME", of the study's own copy of the file.
+    function: str = _declared("", Declaration("your own, applied last", "mine.py:name"))
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """What isn't at its default, so that a transform added later changes no identity."""
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        """Return the settings that aren't at their defaults, so that a transform added later changes no identity."""
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+
+    @property
+    def has_transforms(self) -> bool:
+        return not self.chosen.keys().isdisjoint([*TURNS, *USUAL_STRENGTHS, "function"])
 
     @property
     def turns(self) -> tuple[int, ...]:
-        """The paper's views that its flips and turns make together, starting with 0."""
+        """Return the paper's views that its flips and turns make together, starting with 0."""
         return _generated(tuple(view for name, view in TURNS.items() if getattr(self, name)))
 
 
-def in_words(written: Mapping[str, Any] | None) -> str:
-    """A set as study.toml has it, or with None the paper's."""
-    if written is None:
+DECLARATIONS: dict[str, Declaration] = {each.name: each.metadata[Declaration] for each in fields(Augmentation)}
+TURNS = {name: declared.view for name, declared in DECLARATIONS.items() if declared.view}
+USUAL_STRENGTHS: dict[str, float] = {
+    each.name: DECLARATIONS[each.name].example for each in fields(Augmentation) if each.type is float
+}
+
+
+def in_words(augmentation: Augmentation | None) -> str:
+    """Describe the copies that a set makes of an image. None stands for the paper's set."""
+    if augmentation is None:
         return f"its {VIEWS - 1} flips and quarter turns"
-    copies = written.get("copies", Augmentation.copies)
     named = [
         name.replace("_", " ") + ("" if value is True else f" {value}")
-        for name, value in written.items()
+        for name, value in augmentation.chosen.items()
         if name != "copies"
     ]
-    return f"{copies} {'copy' if copies == 1 else 'copies'} with {', '.join(named)}"
+    return f"{augmentation.copies} {'copy' if augmentation.copies == 1 else 'copies'} with {', '.join(named)}"
 
 
 @cache
 def _generated(views: tuple[int, ...]) -> tuple[int, ...]:
     def then(first: int, second: int) -> int:  # a flip reverses the turns before it
-        return (first ^ second) & 4 | (second + (-first if second & 4 else first)) % 4
+        flip = (first ^ second) & 4
+        quarter_turns = (second + (-first if second & 4 else first)) % 4
+        return flip | quarter_turns
 
     found = {0}
     while more := {then(first, second) for first in found for second in views} - found:
@@ -82,13 +106,13 @@ def _generated(views: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def draws(keys: np.ndarray, stream: int | np.ndarray, count: int = 1) -> np.ndarray:
-    """(keys, count) numbers in [0, 1) that depend on nothing but the key and the stream, in any release of NumPy."""
+    """Draw (keys, count) numbers in [0, 1) that depend only on the key and the stream, in any NumPy."""
     state = _mixed(keys ^ _mixed(np.broadcast_to(stream, keys.shape).astype(np.uint64)))
     return (_mixed(state[:, None] + np.arange(count, dtype=np.uint64)) >> np.uint64(11)) / 2.0**53
 
 
 def _mixed(state: np.ndarray) -> np.ndarray:
-    """SplitMix64's step."""
+    """Take one step of SplitMix64."""
     state = state + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)

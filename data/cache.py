@@ -6,7 +6,7 @@ Both only grow, so a row number stays valid, and whatever a crash left half-writ
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,13 +45,23 @@ class PixelCache:
         return min(self.pixel_file.stat().st_size // self.row_bytes, self.index_file.stat().st_size // _LINE_BYTES)
 
     def rows(self) -> dict[str, int]:
-        """The row of each content."""
+        """Return the row of each content."""
         contents = self.index_file.read_text().split()[:count] if (count := len(self)) else []
         return {content: row for row, content in enumerate(contents)}
 
     def pixels(self) -> np.ndarray:
-        """(rows, size, size, 3), read-only and shared with every other process that maps it."""
+        """Map the pixels, shaped (rows, size, size, 3). They are read-only, and shared with other processes."""
         return np.memmap(self.pixel_file, np.uint8, "r", shape=(len(self), self.size, self.size, 3))
+
+    def rows_of(self, contents: Iterable[str]) -> np.ndarray:
+        """Return the row of each of these contents. Raises KeyError for one that isn't cached."""
+        rows = self.rows()
+        return np.array([rows[content] for content in contents], np.int64)
+
+    def pixels_of(self, contents: Iterable[str]) -> np.ndarray:
+        """Return a copy of those contents' pixels."""
+        rows = self.rows_of(contents)
+        return np.array(self.pixels()[rows])
 
     def append(self, images: Mapping[str, np.ndarray]) -> None:
         count = len(self)

@@ -28,7 +28,7 @@ class Dataset:
 
     @cached_property
     def files(self) -> dict[str, Path]:
-        """A file for each content."""
+        """Return a file for each content."""
         return {content: self.root / path for path, content in self.images[["path", "content"]].to_numpy()}
 
     @cached_property
@@ -45,23 +45,23 @@ class Dataset:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """A number for each image's content, from which its random choices are drawn."""
+        """Return a number for each image's content, from which its random choices are drawn."""
         hashes = (hashlib.blake2b(content.encode(), digest_size=8) for content in self.images["content"].tolist())
         return np.frombuffer(b"".join(found.digest() for found in hashes), "<u8")
 
     @cached_property
     def given_folds(self) -> int:
-        """How many folds the manifest's own column has, or 0."""
+        """Return how many folds the manifest's own column has, or 0."""
         return int(self.images["fold"].max())
 
     @cached_property
     def by_content(self) -> np.ndarray:
-        """The images' positions in an order that renaming and moving files doesn't change."""
+        """Return the images' positions in an order that renaming and moving files doesn't change."""
         return self.images.sort_values(["content", "label"], kind="stable").index.to_numpy()
 
     @cached_property
     def digest(self) -> str:
-        """Of the images' contents and labels."""
+        """Hash the images' contents and labels."""
         ordered = self.images.iloc[self.by_content]
         return digest(ordered["content"].tolist(), ordered["label"].tolist())
 

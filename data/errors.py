@@ -16,6 +16,10 @@ class InputError(Exception):
         return "\n".join(self.problems)
 
 
+class FetchError(InputError):
+    """Something could not be downloaded. What to do about that depends on the command."""
+
+
 def refuse(problems: Iterable[str]) -> None:
     """Raise the problems, if there are any."""
     if found := list(problems):
@@ -31,15 +35,24 @@ def collecting(problems: list[str]) -> Iterator[None]:
         problems.extend(error.problems)
 
 
+@contextmanager
+def concerning(subject: str) -> Iterator[None]:
+    """Begin each of the block's problems with the setting or option that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(*(f"{subject}: {problem}" for problem in error.problems)) from None
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """A "Did you mean" sentence to append, or nothing when no choice is close."""
+    """Return a "Did you mean" sentence to append, or nothing when no choice is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[matches[0]]!r}?" if matches else ""
 
 
 def some(items: Iterable[object], limit: int = 5) -> str:
-    """The first few items, and how many more there are."""
+    """Return the first few items, and how many more there are."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest

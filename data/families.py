@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import pandas as pd
+
 from .errors import InputError, counted, some
 from .files import digest, read_json, write_json
 from .parallel import Track
@@ -11,7 +13,7 @@ from .reading.tables import read_table
 
 
 def searched_families(files: Mapping[str, Path], bits: int, folder: Path, track: Track) -> dict[str, str]:
-    """By content. The result is stored in `folder`, so that a better search can't move a study's splits."""
+    """Return each content's family. It is stored in `folder`, so that a better search can't move the splits."""
     file = folder / f"families-{digest(sorted(files))}.json"
     if (stored := read_json(file)) is None:
         from .audit.search import find_families
@@ -21,8 +23,13 @@ def searched_families(files: Mapping[str, Path], bits: int, folder: Path, track:
     return stored
 
 
+def family_of(contents: pd.Series, found: Mapping[str, str]) -> pd.Series:
+    """Name each content's family by the search's result. One with no relatives is a family by itself."""
+    return contents.map(lambda content: found.get(str(content), content))
+
+
 def supplied_families(file: Path, root: Path, paths: list[str]) -> dict[str, str]:
-    """By path, from a table like the audit's families.csv."""
+    """Return each path's family, from a table like the audit's families.csv."""
     if not file.is_file():
         raise InputError(
             f'data.families must be "search", "off" or a table of path and family; {file} is none of these.'

@@ -32,6 +32,28 @@ def replacing(target: Path, staging: Path | None = None, *, durable: bool = True
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def publishing(target: Path) -> Iterator[Path]:
+    """Yield an empty folder, and put it at `target` once the block has filled it.
+
+    If `target` has files already, each new one replaces its namesake, and the others stay: they may be the user's.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    fresh = target.parent / f".partial-{uuid.uuid4().hex[:12]}"
+    fresh.mkdir()
+    try:
+        yield fresh
+        if not target.exists():
+            fresh.rename(target)
+            return
+        for file in [path for path in fresh.rglob("*") if path.is_file()]:
+            place = target / file.relative_to(fresh)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file, place, copy_function=shutil.copyfile)  # `target` may be a link to another disk
+    finally:
+        shutil.rmtree(fresh, ignore_errors=True)
+
+
 def remove_leftovers(folder: Path, older_than_seconds: float = 3600) -> None:
     """Delete what killed writers left half-written. A younger file may be another command's."""
     for leftover in folder.glob(".partial-*"):
@@ -46,7 +68,7 @@ def write_json(target: Path, value: Any, staging: Path | None = None, *, durable
 
 
 def read_json(path: Path) -> Any:
-    """The file's value, or None if it is missing or cut short."""
+    """Return the file's value, or None if it is missing or cut short."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -70,7 +92,7 @@ def share(source: Path, target: Path, staging: Path | None = None) -> None:
 
 
 def digest(*parts: Any) -> str:
-    """A hash of bytes and JSON values that is the same on every machine and in every release."""
+    """Hash bytes and JSON values, in the same way on every machine and in every release."""
     hasher = hashlib.sha256()
     for part in parts:
         encoded = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()

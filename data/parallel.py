@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from .limits import usable_cores
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 # Wraps an iterable in a progress bar, given a description and the total.
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
@@ -18,16 +18,16 @@ def silently(items: Iterable[Any], description: str, total: int) -> Iterable[Any
 
 
 def in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], description: str, track: Track, per_task: int = 8
-) -> Iterable[Result]:
-    """Results in order, with few enough in flight that memory doesn't grow with the data set.
+    work: Callable[[Item], Output], items: Sequence[Item], description: str, track: Track, per_task: int = 8
+) -> Iterable[Output]:
+    """Yield the results in order, with few enough in flight that memory doesn't grow with the data set.
 
     Threads suffice because decoders and hashes release the interpreter lock.
     """
     threads = usable_cores()
     window = threads * per_task * 8
 
-    def results() -> Iterator[Result]:
+    def results() -> Iterator[Output]:
         with ThreadPoolExecutor(threads) as pool:
             for start in range(0, len(items), window):
                 stop = min(start + window, len(items))

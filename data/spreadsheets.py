@@ -11,7 +11,7 @@ _FORMULA = r"^(?=[=@\t\r]|[+-](?!$|\d*\.?\d+$))"
 
 
 def write_csv(table: pd.DataFrame, file: Path) -> None:
-    """A cell that would be a formula gets a leading apostrophe."""
+    """Write the table. A cell that would be a formula gets a leading apostrophe."""
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
     safe = table.assign(**{str(name): table[name].astype(object).replace(_FORMULA, "'", regex=True) for name in text})
     with replacing(file, durable=False) as scratch:

@@ -1,57 +1,110 @@
-"""The six strategies and the controls, as data: which samples are dealt out, and which parts get all views."""
+"""The paper's six strategies, as data: which parts get all views, what that leaks, and how each is put in words."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 VIEWS = 8
 TRAIN, VALIDATION, TEST = range(3)
 PARTS = ("train", "validation", "test")
-PAPER_AUGMENTATION, WHOLE_BUDGET = "flips_turns", "all"
-BUDGETED = ("B", "C")  # the strategies that differ only in what they train on
+PAPER_AUGMENTATION = "flips_turns"
+WHOLE_BUDGET = "all"
 
 Leak = Literal["none", "validation", "test"]
 
 
 def variant_name(augmentation: str, budget: str) -> str:
-    """What sets a trial apart from the paper's; nothing if it is the paper's."""
-    named = [augmentation] * (augmentation != PAPER_AUGMENTATION) + [f"{budget} images"] * (budget != WHOLE_BUDGET)
-    return ", ".join(named)
+    """Say what sets a trial apart from the paper's, which is nothing if it is the paper's."""
+    differences = []
+    if augmentation != PAPER_AUGMENTATION:
+        differences.append(augmentation)
+    if budget != WHOLE_BUDGET:
+        differences.append(f"{budget} images")
+    return ", ".join(differences)
 
 
 def furthest_leak(leaks: Iterable[str]) -> str:
-    return max(leaks, key=("none", "validation", "test").index)
+    return max(leaks, key=get_args(Leak).index)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Strategy:
     letter: str
     name: str
-    augments_training: bool
-    augments_validation: bool
-    leak: Leak  # the furthest part that copies of training images reach
+    augments_training: bool = False
+    augments_validation: bool = False
+    leak: Leak = "none"  # the furthest part that copies of training images reach
+    method: str  # what was done, as a clause of the Methods
+    advice: str = ""  # how it is recommended
+
+    @property
+    def has_clean_test(self) -> bool:
+        return self.leak != "test"
+
+    @property
+    def is_augmented(self) -> bool:
+        """Tell whether the augmentation set makes any difference to it."""
+        return self.augments_training or self.augments_validation
+
+    @property
+    def takes_budgets(self) -> bool:
+        """Tell whether it differs from the others that take budgets only in what it trains on."""
+        return not self.augments_validation
 
     @property
     def test_sets(self) -> tuple[str, ...]:
         # When samples were dealt out, the test part has no images of its own to call original.
-        return ("augmented",) if self.leak == "test" else ("original", "augmented")
+        return ("original", "augmented") if self.has_clean_test else ("augmented",)
 
 
+VALIDATION_ONLY = Strategy(
+    letter="A",
+    name="validation-only",
+    augments_validation=True,
+    method="only the validation part was augmented, after splitting",
+    advice="augment only the validation part",
+)
+UNAUGMENTED = Strategy(letter="B", name="none", method="nothing was augmented", advice="augment nothing")
+TRAIN_ONLY = Strategy(
+    letter="C",
+    name="train-only",
+    augments_training=True,
+    method="only the training part was augmented, after splitting",
+    advice="split first, then augment only the training part",
+)
+TRAIN_AND_VALIDATION = Strategy(
+    letter="D",
+    name="train-and-validation",
+    augments_training=True,
+    augments_validation=True,
+    method="the training and validation parts were augmented, after splitting",
+    advice="split first, then augment the training and validation parts",
+)
+BEFORE_VALIDATION_SPLIT = Strategy(
+    letter="E",
+    name="before-validation-split",
+    augments_training=True,
+    augments_validation=True,
+    leak="validation",
+    method="the non-test images were augmented and their views then split, so validation shared images with training",
+    advice="set the test part aside, then augment before the validation split",
+)
+BEFORE_ANY_SPLIT = Strategy(
+    letter="F",
+    name="before-any-split",
+    augments_training=True,
+    augments_validation=True,
+    leak="test",
+    method="all images were augmented and their views then split, so validation and test shared images with training",
+)
 STRATEGIES = {
     strategy.letter: strategy
     for strategy in (
-        Strategy("A", "validation-only", False, True, "none"),
-        Strategy("B", "none", False, False, "none"),
-        Strategy("C", "train-only", True, False, "none"),
-        Strategy("D", "train-and-validation", True, True, "none"),
-        Strategy("E", "before-validation-split", True, True, "validation"),
-        Strategy("F", "before-any-split", True, True, "test"),
+        VALIDATION_ONLY,
+        UNAUGMENTED,
+        TRAIN_ONLY,
+        TRAIN_AND_VALIDATION,
+        BEFORE_VALIDATION_SPLIT,
+        BEFORE_ANY_SPLIT,
     )
 }
-
-# Variants of C that each change one thing, to tell where a difference comes from.
-DUPLICATES = Strategy("C-duplicates", "duplicates", True, False, "none")
-BY_IMAGE = Strategy("C-by-image", "by_image", True, False, "none")
-MORE_IMAGES = Strategy("C-more-images", "more_images", True, False, "none")
-CONTROLS = {control.letter: control for control in (DUPLICATES, BY_IMAGE, MORE_IMAGES)}
-EVERY_STRATEGY = STRATEGIES | CONTROLS

@@ -26,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-Study = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 Gpus = Annotated[int | None, typer.Option(min=0, help="How many GPUs to use; 0 for the CPU. Default: all visible.")]
 OneGpu = Annotated[int | None, typer.Option("--gpus", min=0, help="0 for the CPU. Default: the emptiest GPU.")]
 Groups = Annotated[list[str] | None, typer.Option(help="A manifest column or path pattern for patients.")]
@@ -35,14 +35,14 @@ TrialsPerGpu = Annotated[int | None, typer.Option(min=1, help="How many trials s
 
 
 @app.command(epilog="Example: augsweep demo my-demo")
-def demo(study: Study = Path("demo-study")) -> None:
+def demo(study: StudyFolder = Path("demo-study")) -> None:
     """Run a small whole study on synthetic tiles, offline."""
     raise typer.Exit(FAILED if orchestrator.demo(study).unfinished else 0)
 
 
 @app.command(epilog=r"Example: augsweep init bladder --images tiles/ --group '(P\d+)_'")
 def init(
-    study: Study,
+    study: StudyFolder,
     images: Annotated[Path, typer.Option(help="Class folders, or a manifest.")],
     group: Groups = None,
 ) -> None:
@@ -51,14 +51,14 @@ def init(
 
 
 @app.command(epilog="Example: augsweep plan bladder")
-def plan(study: Study, gpus: Gpus = None, trials_per_gpu: TrialsPerGpu = None) -> None:
+def plan(study: StudyFolder, gpus: Gpus = None, trials_per_gpu: TrialsPerGpu = None) -> None:
     """Check the data, and show the splits, leaks, trials, time and disk."""
     orchestrator.plan(study, gpus=gpus, trials_per_gpu=trials_per_gpu)
 
 
 @app.command(epilog="Example: augsweep run bladder --only strategy=C,E --only fold=3")
 def run(
-    study: Study,
+    study: StudyFolder,
     only: Annotated[
         list[str] | None,
         typer.Option(
@@ -83,7 +83,7 @@ def run(
 
 
 @app.command(epilog="Example: augsweep status bladder --json")
-def status(study: Study, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def status(study: StudyFolder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show the matrix at a glance, and why each failure failed."""
     summary = orchestrator.status(study, quiet=as_json)
     if as_json:
@@ -92,14 +92,14 @@ def status(study: Study, as_json: Annotated[bool, typer.Option("--json", help="P
 
 
 @app.command(epilog="Example: augsweep report bladder")
-def report(study: Study) -> None:
+def report(study: StudyFolder) -> None:
     """Write report/index.html and the tables behind it."""
     orchestrator.report(study)
 
 
 @app.command(epilog="Example: augsweep export bladder --out bladder-model")
 def export(
-    study: Study,
+    study: StudyFolder,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="A new folder.")],
     strategy: Annotated[str | None, typer.Option(help="Default: the recommended one, which is never F.")] = None,
     model: Annotated[str | None, typer.Option(help="Default: the strategy's most accurate.")] = None,
@@ -126,7 +126,7 @@ def predict(
 
 @app.command(epilog="Example: augsweep ui bladder --port 5001")
 def ui(
-    study: Study,
+    study: StudyFolder,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any that is free.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
@@ -152,7 +152,7 @@ def audit(
 
 @app.command(epilog="Example: augsweep screen bladder")
 def screen(
-    study: Study,
+    study: StudyFolder,
     features: Annotated[
         str | None, typer.Option(help="pixels, or a pretrained model. Default: MobileNetV3 if the study is pretrained.")
     ] = None,

@@ -24,7 +24,7 @@ def declare_cards(monkeypatch, states):
     monkeypatch.setenv(_STATES, ",".join(states))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     monkeypatch.setattr("torch.cuda.device_count", lambda: len(states))
-    monkeypatch.setattr("augsweep.orchestrator.commands.run.check_cards", check_cards)
+    monkeypatch.setattr("augsweep.orchestrator.execution.allocation.check_cards", check_cards)
     monkeypatch.setattr("augsweep.orchestrator.execution.round.check_cards", check_cards)
     monkeypatch.setattr("augsweep.orchestrator.execution.training_work.TrainingWork.function", f"{__name__}:run_job")
 

@@ -92,7 +92,7 @@ def mlflow_runs(study, client=None, view=1):
     from augsweep.orchestrator.store.study import Study
 
     client = client or mlflow_client(study)
-    tag = Study(study).stamp()["id"]
+    tag = Study(study).stamp().id
     [experiment] = client.search_experiments(filter_string=f"tags.`augsweep.study` = '{tag}'")
     return client.search_runs([experiment.experiment_id], run_view_type=view)
 

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from augsweep.orchestrator.config.settings import Resources
-from augsweep.orchestrator.execution.failures import Failure, diagnose
+from augsweep.orchestrator.execution.failures import diagnose
 from augsweep.orchestrator.execution.resources import Load, choose_slots
 from augsweep.orchestrator.execution.supervisor import Supervisor
 from augsweep.orchestrator.scheduler.messages import Demand, Event, Place, Pool
+from augsweep.orchestrator.store.records import Failure
 from augsweep.orchestrator.store.study import Study
 from augsweep.training.cards import Card, check_cards
 

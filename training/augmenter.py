@@ -33,7 +33,7 @@ class Augmenter:
 
     @torch.no_grad()
     def __call__(self, images: torch.Tensor, rows: np.ndarray, views: np.ndarray) -> torch.Tensor:
-        """Those views of the (n, size, size, 3) uint8 `images`, which came from those rows."""
+        """Make those views of the (n, size, size, 3) uint8 `images`, which came from those rows."""
         if not len(copies := np.flatnonzero(views)):
             return images
         keys, views, places = self._keys[rows[copies]], views[copies], torch.from_numpy(copies).to(images.device)
@@ -68,7 +68,7 @@ class Augmenter:
 
 
 def _warp(values: torch.Tensor, chosen: Augmentation, draw: Draw) -> torch.Tensor:
-    """Shift, rotation and crop in one resampling, so that the picture blurs once."""
+    """Shift, rotate and crop in one resampling, so that the picture blurs once."""
     from kornia.geometry.transform import get_affine_matrix2d, warp_affine
 
     size, crop = values.shape[-1], draw("crop", 3)
@@ -90,7 +90,7 @@ def _warp(values: torch.Tensor, chosen: Augmentation, draw: Draw) -> torch.Tenso
 
 
 def _stain(values: torch.Tensor, chosen: Augmentation, draw: Draw) -> torch.Tensor:
-    """More or less of each stain. Bare glass stays white."""
+    """Give the picture more or less of each stain. Bare glass stays white."""
     amounts = np.pad(1 + chosen.stain * _signed(draw("stain", 2)), ((0, 0), (0, 1)), constant_values=1)
     mixing = _beside(values, np.einsum("cs,ns,sd->ndc", np.linalg.inv(_STAINS), amounts, _STAINS))
     return (mixing @ values.clamp(min=1 / 255).log_().flatten(2)).exp_().clamp_(max=1).view_as(values)

@@ -35,7 +35,7 @@ class Card:
 
     @property
     def hindrance(self) -> str:
-        """Why it has no room, as the rest of a sentence that begins with its name."""
+        """Return why it has no room, as the rest of a sentence that begins with its name."""
         return self.problem or f"is filled by another program, which leaves {self.free_bytes / 1e9:.1f} GB free."
 
 

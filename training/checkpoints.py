@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,7 +38,7 @@ class Position:
 
 
 def read_position(file: Path) -> Position | None:
-    """None if the checkpoint is missing or cut short."""
+    """Return how far the checkpoint has come, or None if it is missing or cut short."""
     try:
         with safe_open(file, "pt") as checkpoint:
             saved = json.loads(checkpoint.metadata()["position"])
@@ -52,7 +53,7 @@ def read_tensors(file: Path) -> Tensors:
 
 
 def snapshot(tensors: Mapping[str, torch.Tensor]) -> Tensors:
-    """Copies on the CPU, which training can't change any more."""
+    """Copy the tensors to the CPU, where training can't change them any more."""
     return {key: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format) for key, tensor in tensors.items()}
 
 
@@ -60,16 +61,21 @@ def under(prefix: str, tensors: Tensors) -> Tensors:
     return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
+def save_tensors(tensors: Tensors, file: Path, metadata: dict[str, str] | None = None) -> None:
+    save_file(tensors, file, metadata)
+    with suppress(OSError):  # SMB and exFAT refuse this, and give every file the same mode anyway
+        file.chmod(file.parent.stat().st_mode & 0o666)  # safetensors ignores the umask
+
+
 def write_tensors(tensors: Tensors, files: Sequence[Path], lease: Lease, position: str | None = None) -> None:
     with replacing(files[0], lease.folder) as scratch:
-        save_file(tensors, scratch, {"position": position} if position else None)
-        scratch.chmod(lease.folder.stat().st_mode & 0o666)  # safetensors ignores the umask
+        save_tensors(tensors, scratch, {"position": position} if position else None)
     for file in files[1:]:
         share(files[0], file, lease.folder)
 
 
 class Saver:
-    """Writes checkpoints beside training, one at a time, and knows when the next is due."""
+    """It writes checkpoints beside training, one at a time, and knows when the next is due."""
 
     def __init__(self, lease: Lease, checkpoint_bytes: int) -> None:
         self._lease = lease
@@ -94,7 +100,7 @@ class Saver:
         self._writing = self._thread.submit(write)
 
     def wait(self) -> None:
-        """Until the last checkpoint is on disk; raises whatever stopped it."""
+        """Wait until the last checkpoint is on disk, and raise whatever stopped it."""
         writing, self._writing = self._writing, None
         if writing:
             writing.result()

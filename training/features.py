@@ -31,7 +31,7 @@ def pixel_features(pixels: np.ndarray, rows: np.ndarray, augmenter: Augmenter | 
 
 
 def frozen_features(spec: ModelSpec, weights: Path, device: Device) -> Extractor:
-    """What the network's head would be given."""
+    """Return a function that computes what the network's head would be given."""
     model = build_model(spec, 2, 0, weights)
     for name in {key.rpartition(".")[0] for key in head_keys(spec)}:
         model.set_submodule(name, nn.Identity())

@@ -68,7 +68,7 @@ class Feed:
             self._store = self._store.new_zeros((rows, *self._pixels.shape[1:]))
 
     def batches(self, samples: np.ndarray, bounds: Sequence[int], skip: int = 0) -> Iterator[torch.Tensor]:
-        """The samples between each two `bounds`, for `inputs`. Each is valid until the next is asked for.
+        """Yield the samples between each two `bounds`, for `inputs`. Each is valid until the next is asked for.
 
         Skipping batches moves no window, so that a resumed epoch makes its views in the same company, bit for bit.
         """
@@ -90,7 +90,7 @@ class Feed:
             yield from self._upload(window).split(np.diff(inner).tolist())[max(0, skip - first) :]
 
     def inputs(self, batch: torch.Tensor) -> torch.Tensor:
-        """Normalised (n, 3, size, size) views, channels last in memory."""
+        """Return normalised (n, 3, size, size) views, channels last in memory."""
         views = make_views(self._store.index_select(0, batch[:, ROW]), batch[:, VIEW], self._table)
         return views.flatten(2).float().mul_(self._scale).add_(self._shift).view(views.shape).permute(0, 3, 1, 2)
 

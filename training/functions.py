@@ -16,7 +16,7 @@ Function = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def load_function(folder: Path, stored: str) -> Function:
-    """From the study's copy of its file, which workers share and which no edit can change midway."""
+    """Load it from the study's copy of its file, which workers share and which no edit can change midway."""
     digest, _, name = stored.partition(":")
     return _defined((file := folder / f"{digest}.py").read_text("utf-8"), str(file))[name]
 

@@ -37,7 +37,7 @@ class History:
         return len(self.epochs)
 
     def best_epoch(self, recipe: Recipe) -> int:
-        """Counted from 1, and 0 before the first. A tie goes to the earlier epoch."""
+        """Return the best epoch, counted from 1, or 0 before the first. A tie goes to the earlier epoch."""
         sign = -1 if recipe.stop_metric == "loss" else 1
         scores = [sign * (getattr(epoch, f"val_{recipe.stop_metric}") or 0) for epoch in self.epochs]
         return scores.index(max(scores)) + 1 if scores else 0

@@ -24,7 +24,7 @@ from .models import describe, load_model
 from .recipe import ModelSpec, Precision, Recipe
 from .scoring import score
 
-FORMAT = 1
+_FORMAT = 1
 _CHUNK_BYTES = 64 << 20
 
 
@@ -41,13 +41,13 @@ class KeptModel:
     def save(self) -> None:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
         steps = "upright RGB; bicubic resize to image_size x image_size, no crop; (value / 255 - mean) / std"
-        write_json(self.folder / "model.json", {"format": FORMAT, "preprocessing": steps} | stored)
+        write_json(self.folder / "model.json", {"format": _FORMAT, "preprocessing": steps} | stored)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         if not folder.is_dir() or not (stored := read_json(folder / "model.json")):
             raise InputError(f"{folder} is not a model: it has no model.json. `augsweep export` makes one.")
-        if stored["format"] > FORMAT:
+        if stored["format"] > _FORMAT:
             raise InputError(f"{folder} was written by a newer augsweep. Upgrade to use it.")
         spec = ModelSpec.from_json(stored["spec"])
         describe(spec.name, None)  # refuses names that would make a library fetch and run something
@@ -90,7 +90,7 @@ class KeptModel:
         return table
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """MLflow's pyfunc interface: image paths, as a list or a table's `path` column."""
+        """Label image paths, given as a list or a table's `path` column. This is MLflow's pyfunc interface."""
         paths = model_input["path"] if isinstance(model_input, pd.DataFrame | dict) else model_input
         return self.label([Path(path) for path in np.ravel(paths)], tta=bool((params or {}).get("tta")))
 

@@ -27,7 +27,7 @@ class Lease:
 
     @classmethod
     def grant(cls, parent: Path) -> Self:
-        """A new lease, which revokes all earlier ones in `parent`."""
+        """Grant a new lease, which revokes all earlier ones in `parent`."""
         cls.revoke_all(parent)
         lease = cls(parent / uuid.uuid4().hex[:12])
         lease.folder.mkdir(parents=True)

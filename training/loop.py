@@ -17,7 +17,7 @@ from .feed import LABEL, Feed
 from .graphs import Stepper, fastest_stepper
 from .history import DivergedError, Epoch, History
 from .lease import Lease, StoppedError
-from .models import build_model
+from .models import build_model, set_weights
 from .recipe import ModelSpec, Recipe
 from .scoring import score, scoring_batch_size, validation_scores
 from .step import Step, batch_bounds, loss_weights
@@ -184,13 +184,13 @@ class _Pass:
         started, model = time.perf_counter(), self.step.model
         if epoch != self.position.epoch:
             model = copy.deepcopy(model)  # the other twin, or a checkpoint, still needs the live weights
-            model.load_state_dict(self.kept[epoch])
+            set_weights(model, self.kept[epoch])
         logits = score(model, twin.test_feed or self.feed, twin.test, self._tick)
         self._check_finite(logits, "model's output")
         return logits, time.perf_counter() - started
 
     def _tick(self) -> None:
-        """Called between batches: reports progress, saves now and then, and stops when asked."""
+        """Report progress, save now and then, and stop when asked. It is called between batches."""
         if time.monotonic() < self.next_heartbeat:
             return
         self.next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS

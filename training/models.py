@@ -1,7 +1,8 @@
 """Building a classifier by name, with a new head."""
 
 import warnings
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,24 +13,23 @@ from safetensors.torch import load_file
 from torch import nn
 
 from ..data.errors import InputError, nearest
-from .recipe import PAPER_MODELS, SMALL_CNN, ModelSpec, parse_name
+from .recipe import PAPER_MODELS, PAPER_SIZES, SMALL_CNN, ModelSpec, parse_name
 
 _HALF = (0.5, 0.5, 0.5)
-_PAPER_SIZES: dict[str, int] = dict(zip(PAPER_MODELS, (299, 224, 224, 227), strict=True))
 _HAVE_AUXILIARY_HEADS = ("inception_v3", "googlenet")
 # Small, so that training starts from a loss of log(classes). Some libraries' own heads start 20 times wider.
 _HEAD_DEVIATION = 0.01
 
 
 def describe(name: str, image_size: int | None) -> ModelSpec:
-    """The model's own preprocessing. Refuses a name that no library knows."""
+    """Return the model's own preprocessing, or refuse a name that no library knows."""
     library, model = parse_name(name)
     if name == SMALL_CNN:
         spec = ModelSpec(name, 64, _HALF, (0.25, 0.25, 0.25), None)
     elif library == "torchvision" and (weights := torchvision_weights(model)):
         preset = weights.transforms()
         spec = ModelSpec(
-            name, _PAPER_SIZES.get(name) or preset.crop_size[0], tuple(preset.mean), tuple(preset.std), None
+            name, PAPER_SIZES.get(name) or preset.crop_size[0], tuple(preset.mean), tuple(preset.std), None
         )
         if model.partition(".")[0] in _HAVE_AUXILIARY_HEADS:
             # What their `transform_input` amounts to. torchvision sets that only when it loads the weights itself.
@@ -40,14 +40,14 @@ def describe(name: str, image_size: int | None) -> ModelSpec:
         known = _known_names()
         unprefixed = [other for other in known if other.endswith(f"/{name}")]
         raise InputError(
-            f"matrix.models: there is no model {name!r}. Use {', '.join(PAPER_MODELS)}, {SMALL_CNN}, "
+            f"there is no model {name!r}. Use {', '.join(PAPER_MODELS)}, {SMALL_CNN}, "
             f"timm/NAME or torchvision/NAME.{nearest(unprefixed[0] if unprefixed else name, known)}"
         )
     return replace(spec, image_size=image_size or spec.image_size)
 
 
 def torchvision_weights(model: str) -> Any:
-    """The weights that NAME or NAME.WEIGHTS stands for, or None."""
+    """Return the weights that NAME or NAME.WEIGHTS stands for, or None."""
     from torchvision import models
 
     architecture, _, tag = model.partition(".")
@@ -57,7 +57,7 @@ def torchvision_weights(model: str) -> Any:
 
 
 def construct(spec: ModelSpec, classes: int, **timm_options: Any) -> nn.Module:
-    """The bare architecture, as its library initialises it."""
+    """Build the bare architecture, as its library initialises it."""
     library, model = parse_name(spec.name)
     if library == "timm":
         import timm
@@ -71,14 +71,14 @@ def construct(spec: ModelSpec, classes: int, **timm_options: Any) -> nn.Module:
 
 @cache
 def head_keys(spec: ModelSpec) -> frozenset[str]:
-    """The weights whose shape depends on the number of classes, in any library's model."""
+    """Return the weights whose shape depends on the number of classes, in any library's model."""
     with warnings.catch_warnings(action="ignore"):
         two, three = (_shapes(lambda classes=classes: construct(spec, classes)) for classes in (2, 3))
     return frozenset(key for key in two if two[key] != three[key])
 
 
 def build_model(spec: ModelSpec, classes: int, seed: int, starting_weights: Path | None) -> nn.Module:
-    """A model on the CPU with a new head. Its other layers get `starting_weights`, or random ones."""
+    """Build a model on the CPU with a new head. Its other layers get `starting_weights`, or random ones."""
     head = head_keys(spec)
     torch.default_generator.manual_seed(seed)  # torch.manual_seed would also seed every GPU
     model = construct(spec, classes)
@@ -87,15 +87,22 @@ def build_model(spec: ModelSpec, classes: int, seed: int, starting_weights: Path
     for key, tensor in model.state_dict().items():
         if key in head:
             state[key] = torch.randn(tensor.shape, generator=generator) * _HEAD_DEVIATION * (tensor.ndim > 1)
-    model.load_state_dict(state)
+    set_weights(model, state)
     return model
 
 
 def load_model(spec: ModelSpec, classes: int, weights: Path) -> nn.Module:
-    """A trained model on the CPU, head and all."""
+    """Load a trained model onto the CPU, head and all."""
     model = construct(spec, classes)
-    model.load_state_dict(load_file(weights))
+    set_weights(model, load_file(weights))
     return model
+
+
+def set_weights(model: nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:
+    """Load tensors that have today's names. MNASNet insists on being told so, which a safetensors file can't do."""
+    state: Any = OrderedDict(tensors)
+    state._metadata = getattr(model.state_dict(), "_metadata", None)
+    model.load_state_dict(state)
 
 
 def _shapes(make: Callable[[], nn.Module]) -> dict[str, torch.Size]:
@@ -122,7 +129,7 @@ def _construct_torchvision(architecture: str, classes: int, image_size: int) -> 
 
 
 def _small_cnn(classes: int) -> nn.Module:
-    """Three blocks of convolution and pooling, for training from scratch on small images."""
+    """Build three blocks of convolution and pooling, for training from scratch on small images."""
     layers: list[nn.Module] = []
     for before, after in ((3, 16), (16, 32), (32, 64)):
         layers += [nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after)]

@@ -1,17 +1,25 @@
 """What to train and how. Plain values, so that planning needn't import torch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 StopMetric = Literal["accuracy", "loss", "balanced_accuracy"]
 Keep = Literal["best", "last"]
 Precision = Literal["auto", "fp32"]
 
-PAPER_MODELS: tuple[str, ...] = ("inception_v3", "resnet101", "googlenet", "squeezenet1_1")
+PAPER_SIZES = {"inception_v3": 299, "resnet101": 224, "googlenet": 224, "squeezenet1_1": 227}
+PAPER_MODELS = tuple(PAPER_SIZES)
+PAPER_FOLDS = 5
 SMALL_CNN = "small_cnn"
 _LIBRARIES = ("timm", "torchvision")
 
 PROCESS_BYTES = 700e6  # Python and torch, or a CUDA context with its workspaces
+CHANGEABLE_SETTINGS = ("max_epochs", "deterministic")  # a trial stays the same trial when these change
+# Stored trials were named by these whatever their values. Nothing may be added here.
+_ALWAYS_IN_IDENTITY = (
+    *("learning_rate", "momentum", "weight_decay", "batch_size", "patience"),
+    *("stop_metric", "keep", "class_weights", "precision"),
+)
 _WEIGHT_COPIES = 8  # weights, gradients, momentum, two twins' best, and a checkpoint on its way to the disk
 # On a CPU, bf16 speeds up only large products. With less arithmetic than this, the casts cost more than it saves.
 _BF16_FLOPS_PER_ACTIVATION_BYTE = 20
@@ -40,7 +48,7 @@ class ModelSpec:
     activation_bytes: int = 0  # that one image leaves for the backward pass, in fp32
 
     def job_bytes(self, batch_size: int) -> float:
-        """The memory that a job needs, on either kind of device, besides the pixels."""
+        """Return the memory that a job needs, on either kind of device, besides the pixels."""
         return PROCESS_BYTES + 4 * _WEIGHT_COPIES * self.parameters + 1.5 * batch_size * self.activation_bytes
 
     def wants_cpu_bf16(self, recipe: "Recipe") -> bool:
@@ -69,3 +77,16 @@ class Recipe:
     class_weights: Literal["none", "balanced"] | tuple[float, ...] = "none"
     precision: Precision = "auto"
     deterministic: bool = False
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Return the settings that a trial is known by.
+
+        One at its default stays out, so that adding it moves no trial.
+        """
+        return {
+            each.name: value
+            for each in fields(self)
+            if each.name not in CHANGEABLE_SETTINGS
+            and ((value := getattr(self, each.name)) != each.default or each.name in _ALWAYS_IN_IDENTITY)
+        }

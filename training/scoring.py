@@ -16,7 +16,7 @@ _GPU_BATCH_PIXELS = 256 * 224 * 224
 
 
 def scoring_batch_size(feed: Feed) -> int:
-    """Fixed for a device and an image size, because the batch size moves logits in their last digits."""
+    """Return a size that is fixed for a device and an image size, because it moves the logits' last digits."""
     pixels = _CPU_BATCH_PIXELS
     if feed.device.is_gpu:
         gib = torch.cuda.get_device_properties(feed.device.where).total_memory * feed.device.memory_share / 2**30
@@ -27,7 +27,7 @@ def scoring_batch_size(feed: Feed) -> int:
 def score(
     model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], None] = lambda: None, batch_size: int = 0
 ) -> np.ndarray:
-    """(samples, classes) logits. Draws no random numbers, and leaves the model in evaluation mode."""
+    """Return (samples, classes) logits. This draws no random numbers, and leaves the model in evaluation mode."""
     count, batch_size = len(samples), batch_size or scoring_batch_size(feed)
     if not count:
         return np.empty((0, 0), np.float32)

@@ -10,7 +10,7 @@ from .recipe import Recipe
 
 
 def batch_bounds(samples: int, batch_size: int) -> list[int]:
-    """Where batches start and end. A lone last sample joins the batch before: BatchNorm can't train on one."""
+    """Return where batches start and end. A lone last sample joins the batch before: BatchNorm can't train on one."""
     starts = list(range(0, samples, batch_size))
     if batch_size > 1 and len(starts) > 1 and samples % batch_size == 1:
         starts.pop()
@@ -18,7 +18,7 @@ def batch_bounds(samples: int, batch_size: int) -> list[int]:
 
 
 def loss_weights(recipe: Recipe, labels: np.ndarray, classes: int) -> np.ndarray:
-    """Each class's weight, scaled to average 1 over the training samples so that the learning rate keeps its sense."""
+    """Return class weights that average 1 over the training samples, so that the learning rate keeps its sense."""
     sizes = np.bincount(labels, minlength=classes)
     if recipe.class_weights == "none":
         return np.ones(classes)
@@ -27,7 +27,7 @@ def loss_weights(recipe: Recipe, labels: np.ndarray, classes: int) -> np.ndarray
 
 
 class Step:
-    """Holds everything that a step changes, and changes it only in place."""
+    """It holds everything that a step changes, and changes it only in place."""
 
     def __init__(self, model: nn.Module, feed: Feed, recipe: Recipe, class_weights: np.ndarray) -> None:
         self.feed, self.device = feed, feed.device
@@ -58,7 +58,7 @@ class Step:
             self.totals += torch.stack([loss, (logits.argmax(dim=1) == labels).sum()])
 
     def state(self) -> dict[str, torch.Tensor]:
-        """The live tensors: weights, BatchNorm statistics, momentum and the epoch's totals."""
+        """Return the live tensors: weights, BatchNorm statistics, momentum and the epoch's totals."""
         state = {f"model/{key}": tensor for key, tensor in self.model.state_dict().items()}
         return state | {f"momentum/{key}": tensor for key, tensor in self._momentum.items()} | {"totals": self.totals}
 

@@ -1,19 +1,28 @@
 """Getting a model ready before any trial starts: its starting weights, and proof that it takes the images."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..data.errors import InputError, first_line, some
+from ..data.errors import FetchError, InputError, first_line, some
 from ..data.files import digest, replacing
+from .checkpoints import save_tensors
 from .devices import borrowing_torch
 from .models import construct, describe, head_keys, torchvision_weights
 from .recipe import SMALL_CNN, ModelSpec, parse_name
+
+# torchvision's published files of DenseNet and ViT have the names that these layers used to have.
+_RENAMED_LAYERS = {
+    r"(denselayer\d+\.(?:norm|conv))\.([12])\.": r"\1\2.",
+    r"\.mlp\.linear_1\.": ".mlp.0.",
+    r"\.mlp\.linear_2\.": ".mlp.3.",
+}
 
 
 @borrowing_torch()
@@ -38,10 +47,10 @@ def prepare_model(name: str, image_size: int | None, pretrained: bool, file: Pat
     state = _read_file(file) if file else _download(spec)
     wanted = {key: tensor for key, tensor in model.state_dict().items() if key not in head_keys(spec)}
     counters = {key: torch.zeros_like(tensor) for key, tensor in wanted.items() if key.endswith("num_batches_tracked")}
-    state = {**state, **counters}
+    state = {key if key in wanted else _todays_name(key): tensor for key, tensor in state.items()} | counters
     if unfit := [key for key, tensor in wanted.items() if key not in state or state[key].shape != tensor.shape]:
         raise InputError(
-            f"The weights {f'in {file} ' if file else ''}don't fit {name} at {spec.image_size} px: "
+            f"the weights {f'in {file} ' if file else ''}don't fit {name} at {spec.image_size} px: "
             f"{len(unfit)} of {len(wanted)} tensors are missing or have another shape ({some(unfit, 3)})."
         )
     body = {key: state[key].detach().to(wanted[key].dtype).contiguous().clone() for key in sorted(wanted)}
@@ -49,7 +58,7 @@ def prepare_model(name: str, image_size: int | None, pretrained: bool, file: Pat
     identity = digest(list(body), *(tensor.numpy().tobytes() for tensor in body.values()))
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / f"{identity}.safetensors") as scratch:
-        save_file(body, scratch)
+        save_tensors(body, scratch)
     return replace(spec, weights=identity)
 
 
@@ -76,17 +85,15 @@ def _download(spec: ModelSpec) -> Mapping[str, torch.Tensor]:
     try:
         if library == "timm":
             return construct(spec, 2, pretrained=True).state_dict()
-        weights = torchvision_weights(model)
-        if model.startswith("densenet"):  # its files have old key names, which only its builder translates
-            from torchvision.models import get_model
-
-            return get_model(model.partition(".")[0], weights=weights).state_dict()
-        return weights.get_state_dict(progress=True, check_hash=True, weights_only=True)
+        return torchvision_weights(model).get_state_dict(progress=True, check_hash=True, weights_only=True)
     except Exception as error:  # the hubs' clients share no error type
-        raise InputError(
-            f"The pretrained weights of {spec.name} could not be fetched: {first_line(error)}. Name a local file "
-            "under [training.weights], or set training.pretrained = false to start from random weights."
-        ) from error
+        raise FetchError(f"the pretrained weights of {spec.name} could not be fetched: {first_line(error)}.") from error
+
+
+def _todays_name(key: str) -> str:
+    for old, new in _RENAMED_LAYERS.items():
+        key = re.sub(old, new, key)
+    return key
 
 
 def _read_file(file: Path) -> Mapping[str, torch.Tensor]:
@@ -95,6 +102,4 @@ def _read_file(file: Path) -> Mapping[str, torch.Tensor]:
         state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
         return {key.removeprefix("module."): value for key, value in state.items() if torch.is_tensor(value)}
     except Exception as error:  # nor do the two formats' readers
-        raise InputError(
-            f"training.weights: {file} is not a safetensors file or a plain state dict ({first_line(error)})."
-        ) from error
+        raise InputError(f"{file} is not a safetensors file or a plain state dict ({first_line(error)}).") from error

@@ -11,9 +11,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from ..stats.budgets import Budgets, worth_in_words
+from ..stats.budgets import Budgets
 from ..stats.overview import Overview
-from ..stats.sets import NONE
+from ..stats.sets import NO_SET
+from ..text.variants import worth_in_words
 from ..text.wording import percent, with_interval
 from .differences import difference_columns
 from .document import Figure, Parts, Table, paged
@@ -28,7 +29,7 @@ def section(study: Overview) -> Parts:
     evidence, (arm, model), points = study.main.evidence, found.followed, found.points
     yield (
         "Each budget is a stratified sample of a fold's training images, and lies within the next larger one. It is "
-        f"filled up to {evidence.settings['matrix']['budget_samples']:,} samples, with views (strategy C) or with "
+        f"filled up to {evidence.design.budget_samples:,} samples, with views (strategy C) or with "
         "unchanged duplicates (B), so that all make the same steps in an epoch. All are tested on the same images, "
         "and all stop on the whole validation part, which the budget doesn't count."
     )
@@ -75,8 +76,8 @@ def section(study: Overview) -> Parts:
 
 def _against_images(points: pd.DataFrame, models: Sequence[str]) -> Canvas:
     figure, axes = canvas(3.2, 1, len(models), width=width_for(models), sharey=True)
-    arms = [arm for arm in points["arm"].unique() if arm != NONE]
-    looks = {NONE: ("black", "x", (0, (4, 1.5)))} | dict(zip(arms, cycle(MODEL_STYLES), strict=False))
+    arms = [arm for arm in points["arm"].unique() if arm != NO_SET]
+    looks = {NO_SET: ("black", "x", (0, (4, 1.5)))} | dict(zip(arms, cycle(MODEL_STYLES), strict=False))
     handles, budgets = {}, sorted(points["images"].unique())
     for panel, model in zip(axes, models, strict=True):
         for arm, rows in points[points["model"] == model].groupby("arm", sort=False):

@@ -86,7 +86,7 @@ class Document:
 
 
 def paged(name: str, caption: str, draw: Callable[[list[str]], Canvas], models: list[str]) -> Parts:
-    """A figure for each few models, so that each fits a page."""
+    """Yield a figure for each few models, so that each fits a page."""
     for page, first in enumerate(range(0, len(models), MODELS_PER_FIGURE), 1):
         some = models[first : first + MODELS_PER_FIGURE]
         yield Figure(name if page == 1 else f"{name}-{page}", caption, partial(draw, some))

@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ...data.strategies import STRATEGIES, furthest_leak
+from ..evidence import has_clean_test
 from ..stats.findings import CELL, HEADLINE_METRICS, Findings
 from ..text.wording import METRIC_NAMES, MINUS, marked
-from .style import COLOURS, DASHES, MARKERS, MODEL_STYLES, PAGE_INCHES, canvas, width_for, wrapped
+from .style import LOOKS, MODEL_STYLES, PAGE_INCHES, canvas, width_for, wrapped
 
 _ROW_INCHES = 0.145
 
@@ -133,7 +134,7 @@ def by_unit(findings: Findings) -> Figure:
 
 def against_time(findings: Findings, models: Sequence[str]) -> Figure:
     figure, axes = canvas(2.5, 1, len(HEADLINE_METRICS))
-    ways = findings.summary.merge(findings.cells[[*CELL, "train_seconds"]]).query("strategy != 'F'")
+    ways = findings.summary[has_clean_test(findings.summary)].merge(findings.cells[[*CELL, "train_seconds"]])
     for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
         for model, (colour, marker, dashes) in zip(models, MODEL_STYLES, strict=False):
             rows = ways[(ways["model"] == model) & (ways["metric"] == metric)]
@@ -193,7 +194,7 @@ def _label_ways(axes: Sequence[Axes], cells: pd.DataFrame) -> np.ndarray:
 
 
 def _whiskers(panel: Axes, heights: np.ndarray, rows: pd.DataFrame, middle: Any, low: Any, high: Any) -> None:
-    panel.hlines(heights, 100 * low, 100 * high, [COLOURS[strategy] for strategy in rows["strategy"]], linewidth=1)
+    panel.hlines(heights, 100 * low, 100 * high, [LOOKS[strategy].color for strategy in rows["strategy"]], linewidth=1)
     for (strategy, test_set), places in rows.reset_index().groupby(["strategy", "test_set"]).indices.items():  # pyright: ignore
         fill = {} if test_set == "original" else {"markerfacecolor": "white"}
         panel.plot(100 * middle.to_numpy()[places], heights[places], **_look(strategy, linestyle="", **fill))
@@ -201,11 +202,13 @@ def _whiskers(panel: Axes, heights: np.ndarray, rows: pd.DataFrame, middle: Any,
 
 
 def _look(strategy: str, **changes: Any) -> dict[str, Any]:
-    return {"color": COLOURS[strategy], "marker": MARKERS[strategy], "linestyle": DASHES[strategy]} | changes
+    return LOOKS[strategy]._asdict() | changes
 
 
 def _strategy_legend(figure: Figure, findings: Findings, where: Any, columns: int, lines: bool = True) -> None:
     leaks = leak_by_strategy(findings)
-    handles = [Line2D([], [], **_look(strategy, linestyle=DASHES[strategy] if lines else "")) for strategy in leaks]
+    handles = [
+        Line2D([], [], **_look(strategy, linestyle=LOOKS[strategy].linestyle if lines else "")) for strategy in leaks
+    ]
     labels = [f"{marked(strategy, leak)} {STRATEGIES[strategy].name}" for strategy, leak in leaks.items()]
     figure.legend(handles, labels, loc=where, ncols=columns, handlelength=3 if lines else 1)

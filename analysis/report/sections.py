@@ -7,18 +7,18 @@ from typing import Any
 import pandas as pd
 
 from ...data.errors import counted
-from ..stats.budgets import budget_sentences
-from ..stats.control_effects import control_sentences
+from ...data.strategies import BEFORE_ANY_SPLIT, STRATEGIES
 from ..stats.findings import CELL, HEADLINE_METRICS, Findings, mean_curves
 from ..stats.overview import Overview
-from ..stats.sets import set_sentences
 from ..text import answer
 from ..text.methods import methods
 from ..text.paper import CITATION, beside_the_paper, setting_differences
+from ..text.variants import budget_sentences, control_sentences, set_sentences
 from ..text.wording import (
     LEAK_KEY,
     METRIC_NAMES,
     MISSING,
+    about_positive,
     listed,
     marked,
     named,
@@ -27,7 +27,7 @@ from ..text.wording import (
     signed,
     with_interval,
 )
-from . import budget_section, figures, variants
+from . import budget_section, figures, variant_sections
 from .differences import differences
 from .document import Document, Figure, Parts, Section, Table, paged
 from .figures import leak_by_strategy, pair_name
@@ -40,8 +40,8 @@ def compose(study: Overview) -> Document:
     sections = {
         "Scores": _scores(findings),
         "Comparisons": _comparisons(findings),
-        "Augmentation sets": variants.sets(study),
-        "Controls": variants.controls(study),
+        "Augmentation sets": variant_sections.sets(study),
+        "Controls": variant_sections.controls(study),
         "Budgets": budget_section.section(study),
         "Leaks": _leaks(findings),
         "External test set": _external(findings),
@@ -69,7 +69,7 @@ def compose(study: Overview) -> Document:
 
 def _scores(findings: Findings) -> Parts:
     evidence, cells = findings.evidence, findings.cells
-    about = f"take {evidence.positive} as positive" if evidence.positive else "average each class against the rest"
+    about = about_positive(evidence.design.positive)
     leaks = leak_by_strategy(findings)
     yield (
         f"The strategies are {listed(named(*pair) for pair in leaks.items())}. Each is "
@@ -77,8 +77,11 @@ def _scores(findings: Findings) -> Parts:
         f"(augmented). Sensitivity, specificity and AUC {about}. A way marked \u2020 validates on images or patients "
         "that it trained on. One marked \u2021 tests on them too, so its test scores can't be trusted."
     )
-    if "F" in leaks and not evidence.has_paper_views:
-        yield f"F's test part is dealt out of the views of {evidence.augmentation}, so it is compared on its originals."
+    if (leaky := BEFORE_ANY_SPLIT.letter) in leaks and not evidence.has_paper_views:
+        yield (
+            f"{leaky}'s test part is dealt out of the views of {evidence.augmentation}, "
+            "so it is compared on its originals."
+        )
     caption = (
         "Test scores with 95 % intervals. Filled marks are original test sets and open ones augmented. A dotted line, "
         f"if in range, is the accuracy of always naming the commonest class. {LEAK_KEY}"
@@ -106,7 +109,7 @@ def _comparisons(findings: Findings) -> Parts:
     )
     if (rows["low"] == rows["high"]).any():
         yield "An interval of no width means equal results throughout, as when twins keep the same epoch in every fold."
-    if findings.evidence.has_groups and {"E", "F"} & set(leaks):
+    if findings.evidence.design.dataset.has_groups and any(STRATEGIES[letter].leak != "none" for letter in leaks):
         yield (
             "E and F mix patients as well as copies, and train on more distinct images than D. "
             "Their differences from D are the sum of these effects, not the effect of augmentation alone."
@@ -179,9 +182,8 @@ def _external(findings: Findings) -> Parts:
 def _test_sets(findings: Findings) -> Parts:
     cells = findings.cells.assign(width=findings.cells["high"] - findings.cells["low"])
     original, augmented = (cells[cells["test_set"] == name] for name in ("original", "augmented"))
-    if not len(
-        both := original.merge(augmented, on=["strategy", "model", "leak"], suffixes=("_original", "_augmented"))
-    ):
+    both = original.merge(augmented, on=["strategy", "model", "leak"], suffixes=("_original", "_augmented"))
+    if both.empty:
         return
     if len(known := both.dropna(subset=["width_original", "width_augmented"])):
         widths = known[["width_original", "width_augmented", "width_if_independent_augmented"]].mean()
@@ -241,7 +243,7 @@ def _units(findings: Findings) -> Parts:
 
 
 def _classes(findings: Findings) -> Parts:
-    classes, cells = findings.evidence.classes, findings.cells
+    classes, cells = findings.evidence.design.classes, findings.cells
     shown = _ways(cells) | {METRIC_NAMES[name]: _metric(findings, name) for name in ("balanced_accuracy", "macro_f1")}
     shown["Majority baseline"] = list(map(percent, cells["majority_baseline"]))
     shown |= {f"Recall: {name}": _metric(findings, f"recall/{name}") for name in classes[:_MOST_CLASSES_SHOWN]}
@@ -284,7 +286,7 @@ def _cost(findings: Findings) -> Parts:
         "Metric": [METRIC_NAMES[name] for name in costs["metric"]],
         "Pearson's r": [signed(r, 2) for r in costs["r"]],
         "95 % interval": [
-            f"{signed(a, 2)} to {signed(b, 2)}" if a == a else MISSING
+            f"{signed(a, 2)} to {signed(b, 2)}" if pd.notna(a) else MISSING
             for a, b in zip(costs["low"], costs["high"], strict=True)
         ],
         "Points per tenfold time": list(map(points, costs["slope_per_tenfold_time"])),
@@ -314,9 +316,7 @@ def _paged(
 
 
 def _ways(rows: pd.DataFrame) -> dict[str, list[Any]]:
-    ways = (
-        f"{marked(*row[:2])} {row[2]}" for row in zip(rows["strategy"], rows["leak"], rows["test_set"], strict=True)
-    )
+    ways = (f"{marked(row['strategy'], row['leak'])} {row['test_set']}" for row in rows.to_dict("records"))
     return {"Model": list(rows["model"]), "Way": list(ways)}
 
 

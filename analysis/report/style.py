@@ -2,23 +2,34 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ...data.strategies import STRATEGIES
+
 PAGE_INCHES = 7.2
 MODELS_PER_FIGURE = 4
-COLOURS = {"A": "#56B4E9", "B": "#000000", "C": "#0072B2", "D": "#009E73", "E": "#E69F00", "F": "#D55E00"}
-DASHES: dict[str, Any] = {
-    "A": (0, (1, 1)),
-    "B": (0, (4, 1.5)),
-    "C": "-",
-    "D": (0, (6, 1, 1, 1)),
-    "E": (0, (2.5, 1.2)),
-    "F": "-",
-}
-MARKERS = {"A": "v", "B": "s", "C": "o", "D": "D", "E": "^", "F": "X"}
+
+
+class Look(NamedTuple):
+    """The fields have matplotlib's names."""
+
+    color: str
+    marker: str
+    linestyle: Any
+
+
+_STRATEGY_LOOKS = (
+    Look("#56B4E9", "v", (0, (1, 1))),
+    Look("#000000", "s", (0, (4, 1.5))),
+    Look("#0072B2", "o", "-"),
+    Look("#009E73", "D", (0, (6, 1, 1, 1))),
+    Look("#E69F00", "^", (0, (2.5, 1.2))),
+    Look("#D55E00", "X", "-"),
+)
+LOOKS = dict(zip(STRATEGIES, _STRATEGY_LOOKS, strict=True))
 MODEL_STYLES: Any = (("#0072B2", "o", "-"), ("#D55E00", "s", "--"), ("#009E73", "^", "-."), ("#CC79A7", "D", ":"))
 
 STYLE: Any = {

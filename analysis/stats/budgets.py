@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
-from ...data.strategies import WHOLE_BUDGET
-from ..text.wording import difference_in_words
+from ...data.strategies import TRAIN_ONLY, UNAUGMENTED, WHOLE_BUDGET
+from ..evidence import is_augmented
 from .comparisons import Question, answered
 from .findings import Findings, mean_curves
-from .sets import NONE
+from .sets import NO_SET
 
 
 @dataclass(frozen=True)
 class Budgets:
-    """`arm` is a set's name, for C, or NONE, for B. `images` is the budget."""
+    """`arm` is a set's name, for C, or NO_SET, for B. `images` is the budget."""
 
     points: pd.DataFrame  # a row for each (arm, model, images): accuracy on the original test set
     curves: pd.DataFrame  # and for each of their epochs
@@ -33,7 +33,7 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
 
     def gathered(tables: list[pd.DataFrame], *keys: str) -> pd.DataFrame:
         rows = pd.concat(
-            table.assign(arm=np.where(table["strategy"] == "B", NONE, name), images=images)
+            table.assign(arm=np.where(is_augmented(table), name, NO_SET), images=images)
             for (name, images), table in zip(limited, tables, strict=True)
         )
         return rows.drop_duplicates(["arm", "model", "images", *keys], ignore_index=True)
@@ -41,16 +41,16 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
     points = gathered([found.judged for found in limited.values()])
     points = points[["arm", "model", "images", "accuracy", "low", "high", "trials", "planned_trials"]]
     evidence = next(iter(limited.values())).evidence
-    total = evidence.settings["matrix"]["budget_samples"]
+    total = evidence.design.budget_samples
     with_copies = {key: found for key, found in limited.items() if key[1] < total}
 
     def question(name: str, budgets: list[int]) -> Question:
         """Budgets are pooled as models are."""
         own, plain = (
             {f"{n} {model}": marks for n in budgets for model, marks in limited[name, n].marks_of(letter).items()}
-            for letter in "CB"
+            for letter in (TRAIN_ONLY.letter, UNAUGMENTED.letter)
         )
-        return Question(name, NONE, str(budgets[0]), own, plain)
+        return Question(name, NO_SET, str(budgets[0]), own, plain)
 
     names = dict.fromkeys(name for name, _ in with_copies)
     overall = answered([question(name, [n for own, n in with_copies if own == name]) for name in names], evidence.units)
@@ -61,51 +61,32 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
     gains[["accuracy", "worth", "worth_is"]] = pd.DataFrame(worth, columns=["accuracy", "worth", "worth_is"])
 
     # Fixed by the matrix's order, not by the scores.
-    arm, model = points.sort_values("arm", key=lambda arms: arms == NONE, kind="stable")[["arm", "model"]].iloc[0]
+    arm, model = points.sort_values("arm", key=lambda arms: arms == NO_SET, kind="stable")[["arm", "model"]].iloc[0]
+    followed = UNAUGMENTED if arm == NO_SET else TRAIN_ONLY
     right = {
         images: marks.share_right()
         for (name, images), found in limited.items()
-        if arm in (name, NONE) and (marks := found.marks.get(("B" if arm == NONE else "C", model)))
+        if arm in (name, NO_SET) and (marks := found.marks.get((followed.letter, model)))
     }
     curves = gathered([mean_curves(found.evidence) for found in limited.values()], "epoch").drop(columns="strategy")
     return Budgets(points, curves, gains, overall, (arm, model), _newly_right(pd.DataFrame(right), evidence.images))
 
 
 def equivalent_images(budgets: np.ndarray, accuracies: np.ndarray, accuracy: float) -> tuple[float, str]:
-    """Where a rising fit to the accuracies, straight between budgets on a log scale, first reaches `accuracy`."""
+    """Find where a rising fit to the accuracies, straight between budgets on a log scale, reaches `accuracy`."""
     rising = isotonic_regression(accuracies).x
-    if accuracy > rising[-1] or accuracy < rising[0]:
-        return (budgets[-1], "more than") if accuracy > rising[-1] else (budgets[0], "fewer than")
+    if accuracy > rising[-1]:
+        return budgets[-1], "more than"
+    if accuracy < rising[0]:
+        return budgets[0], "fewer than"
     reached = int(np.searchsorted(rising, accuracy))
     span = slice(max(0, reached - 1), reached + 1)
     return float(np.exp(np.interp(accuracy, rising[span], np.log(budgets[span])))), "about"
 
 
-def worth_in_words(worth: float, worth_is: str) -> str:
-    return f"{worth_is} {float(f'{worth:.2g}') if worth_is == 'about' else worth:,.0f}"
-
-
-def budget_sentences(budgets: Budgets | None) -> list[str]:
-    if not budgets:
-        return []
-    said = []
-    for overall in budgets.overall.to_dict("records"):
-        rows = budgets.gains[budgets.gains["arm"] == overall["strategy"]]
-        first, *others = map(worth_in_words, rows["worth"], rows["worth_is"])
-        smallest, *larger = rows["images"]
-        worths = [f"{smallest:,} images did as well as {first} without"]
-        worths += [f"{images:,} as {worth}" for images, worth in zip(larger, others, strict=True)]
-        doubt = ", which is inconclusive" if overall["verdict"] == "inconclusive" else ""
-        said.append(
-            f"With {overall['strategy']}, {'; '.join(worths)}. "
-            f"Over these budgets it changed accuracy by {difference_in_words(overall)}{doubt}."
-        )
-    return said
-
-
 def _worth(points: pd.DataFrame, arm: str, images: int) -> tuple[float, float, str]:
-    """The arm's accuracy, and how many plain images give the same, over the models that have both."""
-    plain = points[points["arm"] == NONE].pivot(index="images", columns="model", values="accuracy")
+    """Return the arm's accuracy, and how many plain images give the same, over the models that have both."""
+    plain = points[points["arm"] == NO_SET].pivot(index="images", columns="model", values="accuracy")
     own = points[(points["arm"] == arm) & (points["images"] == images)].set_index("model")["accuracy"]
     models = own.index.intersection(plain.iloc[plain.index.get_loc(images)].dropna().index)
     curve, accuracy = plain[models].dropna().mean(axis=1), float(own[models].mean())

@@ -47,23 +47,29 @@ class Cases:
 
     @cached_property
     def trials(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each case's trial, numbered from 0, and each trial's repeat."""
-        span = self.fold.max() + 1
-        present = np.bincount(keys := self.repeat * span + self.fold) > 0
-        return (np.cumsum(present) - 1)[keys], np.flatnonzero(present) // span
+        """Return each case's trial, numbered from 0, and each trial's repeat."""
+        return number_trials(self.repeat, self.fold)
 
     def where(self, chosen: np.ndarray) -> Self:
-        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return type(self)(**{each.name: getattr(self, each.name)[chosen] for each in fields(self)})
 
     def test_set(self, name: str) -> Self:
         return self.where(self.view == 0) if name == "original" else self
 
     def with_tta(self) -> Self:
-        """One case for each image, with the mean of its views' logits. For trials that test whole images."""
+        """Make one case of each image, with the mean of its views' logits. The trials must test whole images."""
         by_image = self.where(np.lexsort((self.view, self.image, self.repeat)))
         return replace(
             by_image.test_set("original"), logits=by_image.logits.reshape(-1, VIEWS, self.logits.shape[1]).mean(axis=1)
         )
+
+
+def number_trials(repeat: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the (repeat, fold) pairs that occur, from 0. Returns each case's number, and each number's repeat."""
+    span = int(fold.max()) + 1
+    keys = repeat * span + fold
+    is_present = np.bincount(keys) > 0
+    return (np.cumsum(is_present) - 1)[keys], np.flatnonzero(is_present) // span
 
 
 def distinct(numbers: np.ndarray) -> int:

@@ -8,34 +8,46 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from ...data.strategies import VIEWS
-from .cases import Cases
+from ...data.controls import EVERY_STRATEGY
+from ...data.strategies import (
+    BEFORE_ANY_SPLIT,
+    BEFORE_VALIDATION_SPLIT,
+    TRAIN_AND_VALIDATION,
+    TRAIN_ONLY,
+    UNAUGMENTED,
+    VALIDATION_ONLY,
+    VIEWS,
+)
+from .cases import Cases, number_trials
 from .intervals import larger_variance, mean_from_sums, sums_and_sizes
 from .metrics import ratio
 
 ALPHA = 0.05
 # Fixed, so that no comparison is chosen after seeing the data: (strategy, reference, what it asks).
 PLANNED = (
-    ("C", "B", "augmenting training"),
-    ("A", "B", "augmenting validation, with plain training"),
-    ("D", "C", "augmenting validation, with augmented training"),
-    ("E", "D", "augmenting before the validation split"),
-    ("F", "D", "the optimism of augmenting before any split"),
+    (TRAIN_ONLY, UNAUGMENTED, "augmenting training"),
+    (VALIDATION_ONLY, UNAUGMENTED, "augmenting validation, with plain training"),
+    (TRAIN_AND_VALIDATION, TRAIN_ONLY, "augmenting validation, with augmented training"),
+    (BEFORE_VALIDATION_SPLIT, TRAIN_AND_VALIDATION, "augmenting before the validation split"),
 )
-DEFAULT_ORDER = "CDBAE"  # the first of these that the study has is kept unless another beats it
+# The leaky strategy is held against the first of these that the study has, which differs from it least.
+_NEAREST_TO_LEAKY = (TRAIN_AND_VALIDATION, TRAIN_ONLY, BEFORE_VALIDATION_SPLIT)
+# The first of these that the study has is recommended unless another beats it.
+_DEFAULTS = (TRAIN_ONLY, TRAIN_AND_VALIDATION, UNAUGMENTED, VALIDATION_ONLY, BEFORE_VALIDATION_SPLIT)
 COLUMNS = ["strategy", "reference", "question", "test_set", "difference", "low", "high", "p", "folds"]
 
 
 @dataclass(frozen=True)
 class Marks:
-    """Which samples a (strategy, model) got right: all that a comparison needs, in 2 bytes a sample."""
+    """Which samples a (strategy, model) got right: all that a comparison needs, in a few bytes a sample."""
 
     right: np.ndarray  # (repeats, images, views)
     fold: np.ndarray  # the same shape; 0 where no finished trial tested the sample
 
     @classmethod
     def of(cls, cases: Cases, repeats: int, images: int) -> Self:
-        marks = cls(np.zeros((repeats, images, VIEWS), np.int8), np.zeros((repeats, images, VIEWS), np.int8))
+        shape = (repeats, images, VIEWS)
+        marks = cls(right=np.zeros(shape, np.int8), fold=np.zeros(shape, np.min_scalar_type(cases.fold.max(initial=0))))
         if cases.view.max(initial=0) >= VIEWS:  # F with a large set, of which only the originals are compared
             cases = cases.test_set("original")
         where = (cases.repeat - 1, cases.image, cases.view)
@@ -43,7 +55,7 @@ class Marks:
         return marks
 
     def share_right(self) -> np.ndarray:
-        """Of the repeats that tested each original."""
+        """Return, for each original, the share of the repeats that got it right."""
         return ratio(self.right[..., 0].sum(axis=0), (self.fold[..., 0] > 0).sum(axis=0))
 
 
@@ -76,36 +88,45 @@ def t_test(difference: float, variance: float, folds: int) -> Difference:
     return Difference(difference, difference - margin * error, difference + margin * error, p, folds)
 
 
+class _Paired(NamedTuple):
+    """The samples that both sides of a question tested."""
+
+    repeat: np.ndarray
+    unit: np.ndarray
+    fold: np.ndarray  # the reference's
+    own_fold: np.ndarray
+    own_right: np.ndarray
+    reference_right: np.ndarray
+
+
 def compare(asked: Question, units: np.ndarray) -> Difference | None:
     views = slice(None) if asked.all_views else slice(1)
-    pairs = [
-        (own, asked.reference_marks[model]) for model, own in asked.marks.items() if model in asked.reference_marks
-    ]
-    columns: list[list[np.ndarray]] = []
-    for marks, reference in pairs:
-        own_fold, fold, own, other = (a[..., views] for a in (marks.fold, reference.fold, marks.right, reference.right))
-        where = np.nonzero((own_fold > 0) & (fold > 0))
-        columns.append([where[0], units[where[1]], fold[where], own_fold[where], own[where], other[where]])
-    if not sum(len(column[0]) for column in columns):
+    models = [model for model in asked.marks if model in asked.reference_marks]
+    pairs = [_paired(asked.marks[model], asked.reference_marks[model], views, units) for model in models]
+    if not sum(len(pair.unit) for pair in pairs):
         return None
-    repeat, unit, fold, own_fold, own, other = map(np.concatenate, zip(*columns, strict=True))
+    paired = _Paired(*(np.concatenate(column) for column in zip(*pairs, strict=True)))
 
     def variance(values: np.ndarray, by_unit: np.ndarray, folds: np.ndarray) -> float:
-        trial = repeat * 128 + folds
-        return larger_variance(
-            mean_from_sums, by_unit, sums_and_sizes(values, trial), np.flatnonzero(np.bincount(trial)) // 128
-        )
+        trial, repeats = number_trials(paired.repeat, folds)
+        return larger_variance(mean_from_sums, by_unit, sums_and_sizes(values, trial), repeats)
 
-    gain = own - other
-    total = variance(gain, sums_and_sizes(gain, unit), fold)
+    gain = paired.own_right - paired.reference_right
+    total = variance(gain, sums_and_sizes(gain, paired.unit), paired.fold)
     if asked.own_folds:
-        total += variance(own, np.empty((0, 2)), own_fold)
-    folds = np.bincount(np.flatnonzero(np.bincount(repeat * 128 + fold)) // 128).max()
-    return t_test(float(gain.mean()), total, int(folds))
+        total += variance(paired.own_right, np.empty((0, 2)), paired.own_fold)
+    _, repeats = number_trials(paired.repeat, paired.fold)
+    return t_test(float(gain.mean()), total, folds=int(np.bincount(repeats).max()))
+
+
+def _paired(own: Marks, reference: Marks, views: slice, units: np.ndarray) -> _Paired:
+    both = np.nonzero((own.fold[..., views] > 0) & (reference.fold[..., views] > 0))
+    repeat, image, _ = both
+    return _Paired(repeat, units[image], reference.fold[both], own.fold[both], own.right[both], reference.right[both])
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Adjusted p-values. One that is missing still counts among the tests."""
+    """Adjust the p-values by Holm's method. One that is missing still counts among the tests."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(p_values))
     adjusted[order] = np.minimum(1, np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1)))
@@ -113,7 +134,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def answered(questions: Sequence[Question], units: np.ndarray) -> pd.DataFrame:
-    """Those that can be answered yet, Holm-adjusted among themselves."""
+    """Answer the questions that can be answered yet, Holm-adjusted among themselves."""
     rows = [
         (asked.strategy, asked.reference, asked.question, "augmented" if asked.all_views else "original", *found)
         for asked in questions
@@ -133,30 +154,39 @@ def by_model(marks: Mapping[tuple[str, str], Marks], strategy: str) -> dict[str,
 
 
 def default_strategy(strategies: set[str]) -> str | None:
-    return next((letter for letter in DEFAULT_ORDER if letter in strategies), None)
+    return next((strategy.letter for strategy in _DEFAULTS if strategy.letter in strategies), None)
 
 
 def all_comparisons(
     marks: Mapping[tuple[str, str], Marks], units: np.ndarray, has_paper_views: bool = True
 ) -> pd.DataFrame:
-    """The planned comparisons that the study allows, then any others that choosing a strategy needs.
+    """Return the planned comparisons that the study allows, then any others that choosing a strategy needs.
 
     The planned ones are Holm-adjusted among themselves, and the others among all. F shares all its test
     samples with the others only if it `has_paper_views`; else it shares the originals.
     """
     strategies = {strategy for strategy, _ in marks}
-    # F is held against the strategy that differs from it least.
-    for_f = next((letter for letter in "DCE" if letter in strategies), "D")
-    asked = [(letter, for_f if letter == "F" else reference, question) for letter, reference, question in PLANNED]
-    planned, default = {frozenset(pair[:2]) for pair in asked}, default_strategy(strategies)
-    challengers = [s for s in sorted(strategies - {"F", default}) if frozenset((s, default)) not in planned]
-    asked += [(letter, default, f"replacing {default}") for letter in challengers if default]
-    questions = [
-        Question(
-            s, reference, why, by_model(marks, s), by_model(marks, reference), s == "F", s == "F" and has_paper_views
+    nearest = next((each for each in _NEAREST_TO_LEAKY if each.letter in strategies), _NEAREST_TO_LEAKY[0])
+    optimism = (BEFORE_ANY_SPLIT, nearest, "the optimism of augmenting before any split")
+    asked = [(strategy.letter, reference.letter, why) for strategy, reference, why in (*PLANNED, optimism)]
+    planned = {frozenset((letter, reference)) for letter, reference, _ in asked}
+    if default := default_strategy(strategies):
+        rivals = [letter for letter in sorted(strategies - {default}) if EVERY_STRATEGY[letter].has_clean_test]
+        asked += [(letter, default, f"replacing {default}") for letter in rivals if {letter, default} not in planned]
+
+    def question(letter: str, reference: str, why: str) -> Question:
+        is_split_apart = not EVERY_STRATEGY[letter].has_clean_test
+        return Question(
+            letter,
+            reference,
+            why,
+            marks=by_model(marks, letter),
+            reference_marks=by_model(marks, reference),
+            own_folds=is_split_apart,
+            all_views=is_split_apart and has_paper_views,
         )
-        for s, reference, why in asked
-    ]
+
+    questions = [question(letter, reference, why) for letter, reference, why in asked]
     table = answered(questions, units)
     is_planned = np.array([{*pair} in planned for pair in table[["strategy", "reference"]].to_numpy()], bool)
     adjusted = table["p_holm"].to_numpy(float, copy=True)
@@ -165,10 +195,14 @@ def all_comparisons(
 
 
 def choose_strategy(comparisons: pd.DataFrame, strategies: set[str], tests_are_clean: bool) -> str | None:
-    """The default, unless another strategy has an adjusted win over it on clean test sets. Never F."""
+    """Return the default, unless a strategy with a clean test set has an adjusted win over it."""
     default, wins = default_strategy(strategies), {}
     for row in comparisons.to_dict("records") if tests_are_clean else []:
-        if row["reference"] == default and row["verdict"] == "higher" and row["strategy"] != "F":
+        if (
+            row["reference"] == default
+            and row["verdict"] == "higher"
+            and EVERY_STRATEGY[row["strategy"]].has_clean_test
+        ):
             wins[row["strategy"]] = row["difference"]
         elif row["strategy"] == default and row["verdict"] == "lower":
             wins[row["reference"]] = -row["difference"]

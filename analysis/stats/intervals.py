@@ -35,7 +35,7 @@ def jackknife(replicates: np.ndarray) -> float:
 
 
 def larger_variance(statistic: Statistic, by_unit: np.ndarray, by_trial: np.ndarray, repeats: np.ndarray) -> float:
-    """Of a statistic of sums, given those of each unit and of each trial.
+    """Return the variance of a statistic of sums, given the sums of each unit and of each trial.
 
     Repeats test the same images again, so their fold variances are averaged, not pooled into a smaller one.
     """
@@ -48,7 +48,7 @@ def larger_variance(statistic: Statistic, by_unit: np.ndarray, by_trial: np.ndar
 
 
 def estimate_counts(cases: Cases, positive: int | None) -> tuple[dict[str, Estimate], list[Estimate]]:
-    """The count metrics of the pooled cases, and each class's recall."""
+    """Return the count metrics of the pooled cases, and each class's recall."""
     classes, (trial, repeats) = cases.logits.shape[1], cases.trials
     by_unit, by_trial = _counts(cases, cases.unit), _counts(cases, trial)
     image_labels = np.full(cases.image.max() + 1, -1)
@@ -89,7 +89,7 @@ def estimate_accuracy(cases: Cases) -> Estimate:
 
 
 def estimate_auc(cases: Cases, positive: int | None) -> Estimate:
-    """Within each trial, since each has its own model, and then averaged. The interval is a heuristic."""
+    """Average each trial's own AUC, since each has its own model. The interval is a heuristic."""
     scores, (trial, repeats) = log_odds(cases.logits), cases.trials
     labels, unit = np.arange(scores.shape[1])[about(positive)], np.unique(cases.unit, return_inverse=True)[1]
     units = int(unit.max()) + 1
@@ -112,7 +112,7 @@ def estimate_auc(cases: Cases, positive: int | None) -> Estimate:
 
 
 def sums_and_sizes(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(groups that occur, 2), for `mean_from_sums`."""
+    """Return the sum and the size of each group that occurs, for `mean_from_sums`."""
     sums = np.column_stack([np.bincount(groups, values), np.bincount(groups)])
     return sums[sums[:, 1] > 0]
 
@@ -129,7 +129,7 @@ def _interval(share: float, variance: float, images: int, units: int) -> Estimat
 
 
 def _counts(cases: Cases, groups: np.ndarray) -> np.ndarray:
-    """(groups that occur, 3, classes)"""
+    """Return the counts for `count_metrics`, shaped (groups that occur, 3, classes)."""
     classes, size = cases.logits.shape[1], int(groups.max()) + 1
     kinds = ((cases.label, cases.right), (cases.label, None), (cases.predicted, None))
     each = [np.bincount(groups * classes + of, weights, size * classes).reshape(size, classes) for of, weights in kinds]
@@ -137,7 +137,7 @@ def _counts(cases: Cases, groups: np.ndarray) -> np.ndarray:
 
 
 def _aucs(scores: np.ndarray, is_own: np.ndarray, unit: np.ndarray, units: int) -> np.ndarray:
-    """One class's AUC, and then that without each unit, from placement values."""
+    """Return one class's AUC, and then that without each unit, from placement values."""
     own, rest = unit[is_own], unit[~is_own]
     own_sizes, rest_sizes = np.bincount(own, minlength=units), np.bincount(rest, minlength=units)
     wins = np.bincount(own, beaten(scores[is_own], scores[~is_own]), units)

@@ -28,7 +28,7 @@ def predictions(
     rounds: Sequence[Holdout],
     track: Track = silently,
 ) -> dict[str, np.ndarray]:
-    """By arm, (rounds, images) classes. Each array of `copies` has a row of features for every image."""
+    """Return each arm's predicted classes, shaped (rounds, images). `copies` have features for every image."""
     arms = {NONE: None, DUPLICATE: originals, **copies}
 
     def predict(round_: Holdout) -> np.ndarray:
@@ -50,7 +50,7 @@ def predictions(
 def judge(
     predicted: Mapping[str, np.ndarray], labels: np.ndarray, units: np.ndarray, classes: list[str], trained_share: float
 ) -> pd.DataFrame:
-    """A row for each arm. `trained_share` is how much of the images a round trains on."""
+    """Return a row for each arm. `trained_share` is how much of the images a round trains on."""
     tested = predicted[NONE] != _UNTESTED
     right = {arm: (found == labels).astype(float) for arm, found in predicted.items()}
 
@@ -68,17 +68,24 @@ def judge(
         verdict = "unclear" if not doubled.p < ALPHA else "helps" if doubled.difference > 0 else "harms"
         is_transform = arm not in (NONE, DUPLICATE)
         rows.append(
-            {"transform": arm, "accuracy": right[arm][tested].mean()}
-            | dict(zip(("change", "low", "high"), plain, strict=False))
-            | dict(zip(("beyond_duplicate", "beyond_low", "beyond_high"), doubled, strict=False))
-            | {"verdict": verdict if is_transform else ""}
-            | {"confuses": _confused(predicted[arm], predicted[DUPLICATE], labels, classes) if is_transform else ""}
+            {
+                "transform": arm,
+                "accuracy": right[arm][tested].mean(),
+                "change": plain.difference,
+                "low": plain.low,
+                "high": plain.high,
+                "beyond_duplicate": doubled.difference,
+                "beyond_low": doubled.low,
+                "beyond_high": doubled.high,
+                "verdict": verdict if is_transform else "",
+                "confuses": _confused(predicted[arm], predicted[DUPLICATE], labels, classes) if is_transform else "",
+            }
         )
     return pd.DataFrame(rows)
 
 
 def _confused(predicted: np.ndarray, reference: np.ndarray, labels: np.ndarray, classes: list[str]) -> str:
-    """The pairs of classes that are swapped more often than with a duplicate, by well over chance."""
+    """Name the pairs of classes that are swapped more often than with a duplicate, by well over chance."""
     (round_, image), size = np.nonzero(reference != _UNTESTED), len(classes)
     now, before = (
         np.bincount((round_ * size + labels[image]) * size + found[round_, image], minlength=len(found) * size**2)

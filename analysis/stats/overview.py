@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from ...data.strategies import CONTROLS, STRATEGIES, WHOLE_BUDGET
-from ..evidence import Evidence
+from ...data.controls import CONTROLS
+from ...data.strategies import STRATEGIES, WHOLE_BUDGET
+from ..evidence import Arm, Evidence, is_augmented
+from .arm_scores import ArmScores
 from .budgets import Budgets, weigh_budgets
 from .control_effects import control_comparisons
 from .findings import CELL, Findings, analyse
@@ -15,6 +17,7 @@ from .sets import choose_set, set_comparisons
 @dataclass(frozen=True)
 class Overview:
     main: Findings  # of the recommended set, on the largest budget that has copies
+    is_set_selected: bool  # by its test scores, over the first set
     parts: dict[tuple[str, str], Findings]  # by (set, budget)
     sets: pd.DataFrame
     controls: Findings | None
@@ -23,7 +26,7 @@ class Overview:
 
     @property
     def by_set(self) -> dict[str, Findings]:
-        """On the main budget."""
+        """Return each set's findings on the main budget."""
         return {name: found for (name, budget), found in self.parts.items() if budget == self.main.evidence.budget}
 
     @property
@@ -33,28 +36,32 @@ class Overview:
 
 
 def overview(evidence: Evidence) -> Overview:
-    parts = {key: analyse(evidence.part(*key, STRATEGIES)) for key in _keys(evidence)}
+    known: dict[Arm, ArmScores] = {}
+    parts = {
+        (name, budget): analyse(evidence.part(name, budget, STRATEGIES), known) for name, budget in _keys(evidence)
+    }
     # One that is as large as what it is filled up to has no room for copies, and so nothing to say about them.
-    total = str(evidence.settings["matrix"].get("budget_samples"))
+    total = str(evidence.design.budget_samples)
     budget = min((budget for _, budget in parts), key=lambda budget: budget == total)
     by_set = {name: found for (name, its_budget), found in parts.items() if its_budget == budget}
     sets = set_comparisons(by_set)
     main = by_set[chosen := choose_set(sets, list(by_set))]
-    if main.choice and chosen != next(iter(by_set)):
+    is_set_selected = chosen != next(iter(by_set))
+    if main.choice and is_set_selected:
         main = replace(main, choice=replace(main.choice, is_selected=True))
 
     controls, compared = None, pd.DataFrame()
     if len(done := evidence.trials[evidence.trials["strategy"].isin(list(CONTROLS))]):
-        key = (done["augmentation"].iloc[0], WHOLE_BUDGET)
-        controls = analyse(evidence.part(*key, CONTROLS))
-        compared = control_comparisons(controls, parts.get(key))
-    return Overview(main, parts, sets, controls, compared, weigh_budgets(parts))
+        name = done["augmentation"].iloc[0]
+        controls = analyse(evidence.part(name, WHOLE_BUDGET, CONTROLS))
+        compared = control_comparisons(controls, parts.get((name, WHOLE_BUDGET)))
+    return Overview(main, is_set_selected, parts, sets, controls, compared, weigh_budgets(parts))
 
 
 def _keys(evidence: Evidence) -> list[tuple[str, str]]:
-    """The (set, budget) pairs with results, in the matrix's order. B is in every set, but makes one only if alone."""
+    """List the (set, budget) pairs with results, in order. Unaugmented trials make a pair only if alone."""
     keys, trials = [], evidence.trials[evidence.trials["strategy"].isin(list(STRATEGIES))]
     for budget, done in trials.groupby("budget", sort=False):
-        names = done.loc[done["strategy"] != "B", "augmentation"].unique().tolist()
-        keys += [(name, str(budget)) for name in names or evidence.set_names[:1]]
+        names = done.loc[is_augmented(done), "augmentation"].unique().tolist()
+        keys += [(name, str(budget)) for name in names or list(evidence.design.sets)[:1]]
     return keys

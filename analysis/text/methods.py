@@ -2,19 +2,10 @@
 
 from ...data.augmentations import in_words
 from ...data.errors import counted
-from ...data.strategies import WHOLE_BUDGET
-from ..evidence import Evidence
+from ...data.strategies import BEFORE_ANY_SPLIT, STRATEGIES, WHOLE_BUDGET
+from ..evidence import Evidence, is_augmented
 from ..stats.findings import Findings
-from .wording import listed
-
-_WHEN = {
-    "A": "only the validation part was augmented, after splitting",
-    "B": "nothing was augmented",
-    "C": "only the training part was augmented, after splitting",
-    "D": "the training and validation parts were augmented, after splitting",
-    "E": "the non-test images were augmented and their views then split, so validation shared images with training",
-    "F": "all images were augmented and their views then split, so validation and test shared images with training",
-}
+from .wording import about_positive, listed
 
 
 def methods(findings: Findings) -> str:
@@ -25,82 +16,82 @@ def methods(findings: Findings) -> str:
 
 
 def _data(evidence: Evidence) -> str:
-    sizes = evidence.images["label"].value_counts()
-    classes = "; ".join(f"{name}: {sizes[name]:,}" for name in evidence.classes)
-    units = f" from {evidence.images['unit'].nunique():,} units (patients or slides)" if evidence.has_groups else ""
-    text = f"We used {len(evidence.images):,} images ({classes}){units}."
-    if evidence.family_source != "off":
-        how = "found by matching" if evidence.family_source == "search" else "taken from a supplied list"
-        only_one = evidence.settings["data"].get("one_per_family")
-        then = "one of each was used" if only_one else f"{evidence.copies:,} images had one, and shared a unit with it"
-        text += f" Copies of one picture were {how}; {then}."
+    design, sizes = evidence.design, evidence.images["label"].value_counts()
+    dataset = design.dataset
+    classes = "; ".join(f"{name}: {sizes[name]:,}" for name in design.classes)
+    units = f" from {dataset.units:,} units (patients or slides)" if dataset.has_groups else ""
+    text = f"We used {dataset.images:,} images ({classes}){units}."
+    if dataset.family_source != "off":
+        how = "found by matching" if dataset.family_source == "search" else "taken from a supplied list"
+        then = f"{dataset.copies:,} images had one, and shared a unit with it"
+        text += f" Copies of one picture were {how}; {'one of each was used' if design.one_per_family else then}."
     return text
 
 
 def _splits(evidence: Evidence) -> str:
-    matrix, folds = evidence.settings["matrix"], evidence.planned["fold"].max()
-    repeats = f", repeated {matrix['repeats']} times" if matrix["repeats"] > 1 else ""
-    if not evidence.has_groups:
+    design, folds = evidence.design, evidence.planned["fold"].max()
+    repeats = f", repeated {design.repeats} times" if design.repeats > 1 else ""
+    if not design.dataset.has_groups:
         how = "Patients were not known, so their separation is unchecked."
-    elif matrix["split_by"] == "unit":
+    elif design.is_split_by_unit:
         how = "Wherever images were split before augmentation, each unit stayed in one part."
     else:
         how = "Images were split singly, without regard to units."
-    kind = "Predefined" if evidence.has_given_folds else "Stratified"
-    strategies = "; ".join(f"in {letter}, {_WHEN[letter]}" for letter in sorted(set(evidence.trials["strategy"])))
+    kind = "Predefined" if design.dataset.has_given_folds else "Stratified"
+    letters = sorted(set(evidence.trials["strategy"]))
+    strategies = "; ".join(f"in {letter}, {STRATEGIES[letter].method}" for letter in letters)
     return (
-        f"{kind} {folds}-fold cross-validation (seed {matrix['seed']}{repeats}) set the test part aside, and the rest "
+        f"{kind} {folds}-fold cross-validation (seed {design.seed}{repeats}) set the test part aside, and the rest "
         f"was split 3:1 into training and validation. {how} Augmentation joined an image by "
-        f"{in_words(evidence.settings.get('augmentations', {}).get(evidence.augmentation))}: {strategies}. Models were "
-        "tested on the original test images and on their eight flips and quarter turns as separate cases, but in F on "
+        f"{in_words(design.sets.get(evidence.augmentation))}: {strategies}. Models were tested on the original test "
+        f"images and on their eight flips and quarter turns as separate cases, but in {BEFORE_ANY_SPLIT.letter} on "
         f"the views dealt to the test part.{_further_axes(evidence)}"
     )
 
 
 def _further_axes(evidence: Evidence) -> str:
-    matrix, trials, text = evidence.settings["matrix"], (evidence.whole or evidence).trials, ""
-    if others := sorted(set(trials.loc[trials["strategy"] != "B", "augmentation"]) - {evidence.augmentation}):
-        written = evidence.settings["augmentations"]
-        described = "; ".join(in_words(written.get(name)) for name in others)
+    design, trials, text = evidence.design, (evidence.whole or evidence).trials, ""
+    if others := sorted(set(trials.loc[is_augmented(trials), "augmentation"]) - {evidence.augmentation}):
+        described = "; ".join(in_words(design.sets.get(name)) for name in others)
         text += f" Other augmentations were compared on the same splits: {described}."
     if budgets := sorted(set(trials["budget"]) - {WHOLE_BUDGET}, key=int):
+        trained = "also trained" if evidence.budget == WHOLE_BUDGET else "trained"
         text += (
-            f" Models were {'also ' * (evidence.budget == WHOLE_BUDGET)}trained on nested, stratified subsets of "
-            f"{listed(budgets)} images, each filled up to {matrix['budget_samples']:,} samples."
+            f" Models were {trained} on nested, stratified subsets of {listed(budgets)} images, "
+            f"each filled up to {design.budget_samples:,} samples."
         )
     return text
 
 
 def _training(evidence: Evidence) -> str:
-    training, epochs = evidence.settings["training"], evidence.runs["epochs"]
+    recipe, epochs = evidence.design.recipe, evidence.runs["epochs"]
     models = listed(
-        f"{name} ({model['image_size']} px, {'pretrained' if model['pretrained'] else 'random'} starting weights)"
-        for name, model in evidence.models.items()
+        f"{name} ({spec.image_size} px, {'pretrained' if spec.weights else 'random'} starting weights)"
+        for name, spec in evidence.design.models.items()
         if name in set(evidence.trials["model"])
     )
-    weights = training["class_weights"]
-    weighted = "" if weights == "none" else f" with {'balanced' if weights == 'balanced' else 'fixed'} class weights"
-    done = (
-        "" if evidence.is_complete else f" Only {evidence.progress[0]} of {evidence.progress[1]} trials had finished."
+    loss = "cross-entropy"
+    if recipe.class_weights != "none":
+        loss += f" with {'balanced' if recipe.class_weights == 'balanced' else 'fixed'} class weights"
+    text = (
+        f"Images were resized to a square. All layers of {models} were trained with a new head, on {loss}, by SGD "
+        f"(learning rate {recipe.learning_rate:g}, momentum {recipe.momentum:g}, L2 {recipe.weight_decay:g}, batches "
+        f"of {recipe.batch_size}). Training stopped after {counted(recipe.patience, 'epoch')} with no better "
+        f"validation {recipe.stop_metric.replace('_', ' ')}, or at epoch {recipe.max_epochs} (median "
+        f"{epochs.median():g}, range {epochs.min()} to {epochs.max()}), and the {recipe.keep} epoch's weights were "
+        "tested."
     )
-    return (
-        f"Images were resized to a square. All layers of {models} were trained with a new head, on cross-entropy"
-        f"{weighted}, by SGD (learning rate {training['learning_rate']:g}, momentum {training['momentum']:g}, L2 "
-        f"{training['weight_decay']:g}, batches of {training['batch_size']}). Training stopped after "
-        f"{counted(training['patience'], 'epoch')} with no better validation "
-        f"{training['stop_metric'].replace('_', ' ')}, "
-        f"or at epoch {training['max_epochs']} (median {epochs.median():g}, range {epochs.min()} to {epochs.max()}), "
-        f"and the {training['keep']} epoch's weights were tested.{done}"
-    )
+    if not evidence.is_complete:
+        text += f" Only {evidence.finished_count} of {evidence.planned_count} trials had finished."
+    return text
 
 
 def _statistics(findings: Findings) -> str:
     evidence = findings.evidence
-    about = f"take {evidence.positive} as positive" if evidence.positive else "average each class against the rest"
     text = (
         "Count metrics pool the out-of-fold predictions, and AUC is averaged over folds; sensitivity, specificity and "
-        f"AUC {about}. The 95 % intervals are Clopper-Pearson on an effective sample size, from the larger of the "
-        "delete-one-unit and delete-one-fold jackknife variances."
+        f"AUC {about_positive(evidence.design.positive)}. The 95 % intervals are Clopper-Pearson on an effective "
+        "sample size, from the larger of the delete-one-unit and delete-one-fold jackknife variances."
     )
     if len(findings.comparisons):
         text += (

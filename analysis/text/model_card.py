@@ -3,15 +3,17 @@
 import re
 
 from ...data.errors import counted
-from ..stats.findings import CELL, HEADLINE_METRICS, Findings
+from ..stats.findings import CELL, HEADLINE_METRICS
 from . import answer
 from .methods import methods
+from .model_choice import ModelChoice
 from .wording import METRIC_NAMES, accuracy_in_words, named, with_interval
 
 
-def honest_score(findings: Findings, strategy: str, model: str, is_selected: bool) -> list[str]:
-    """What may be claimed for the model, and what may not."""
-    said = [answer.score(findings, strategy, model, is_selected)]
+def honest_score(choice: ModelChoice) -> list[str]:
+    """Say what may be claimed for the model, and what may not."""
+    findings, strategy, model = choice.findings, choice.strategy, choice.model
+    said = [answer.score_in_words(findings, strategy, model, choice.is_selected)]
     if findings.cell(strategy, model)["leak"] == "test":
         said.append("That score is not honest: the test part shared images or patients with training.")
     if len(findings.external):
@@ -21,7 +23,8 @@ def honest_score(findings: Findings, strategy: str, model: str, is_selected: boo
     return said
 
 
-def model_card(findings: Findings, strategy: str, model: str, members: int, why: str, is_selected: bool) -> str:
+def model_card(choice: ModelChoice, members: int) -> str:
+    findings, strategy, model = choice.findings, choice.strategy, choice.model
     cell, evidence = findings.cell(strategy, model), findings.evidence
     scores = findings.summary.merge(findings.judged.query("strategy == @strategy and model == @model")[CELL])
     rows = scores.set_index("metric").loc[list(HEADLINE_METRICS)].to_dict("index")
@@ -35,10 +38,10 @@ def model_card(findings: Findings, strategy: str, model: str, members: int, why:
     )
     paragraphs = [
         f"# {_text(model)}, trained with strategy {named(strategy, cell['leak'])}",
-        _text(f"From the study {evidence.name}: {kind}. {why}"),
-        _text(f"Classes, in the order of the outputs: {', '.join(evidence.classes)}."),
+        _text(f"From the study {evidence.name}: {kind}. {choice.why}"),
+        _text(f"Classes, in the order of the outputs: {', '.join(evidence.design.classes)}."),
         "## Score",
-        _text(" ".join([*honest_score(findings, strategy, model, is_selected), limit])),
+        _text(" ".join([*honest_score(choice), limit])),
         "| metric | % (95 % interval) |\n|---|---|\n"
         + "\n".join(
             f"| {METRIC_NAMES[str(n)]} | {with_interval(r['estimate'], r['low'], r['high'])} |" for n, r in rows.items()

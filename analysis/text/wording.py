@@ -69,3 +69,8 @@ def named(strategy: str, leak: str = "none") -> str:
 def listed(items: Iterable[str]) -> str:
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def about_positive(positive: str | None) -> str:
+    """Finish a sentence whose subject is sensitivity, specificity and AUC."""
+    return f"take {positive} as positive" if positive else "average each class against the rest"

@@ -16,14 +16,14 @@ _CHUNK = 50_000
 
 
 def by_outline(sketches: SketchFile) -> np.ndarray:
-    """(pairs, 2) whose coarse structure is alike under some flip or quarter turn. Suits tiny and smooth images."""
+    """Pair the images whose coarse structure is alike under a flip or turn. This suits tiny and smooth ones."""
     outlines = np.array([_outline(sketches[image]) for image in range(len(sketches))])
     _, found = _index(outlines).search(outlines, _BY_OUTLINE + 1)
     return _distinct_pairs(np.repeat(np.arange(len(outlines)), found.shape[1]), found.ravel())
 
 
 def by_keypoints(sketches: SketchFile) -> np.ndarray:
-    """(pairs, 2) that share many similar keypoints. Survives crops, and turns by any angle."""
+    """Pair the images that share many similar keypoints. This survives crops, and turns by any angle."""
     vectors, owners = _keypoint_vectors(sketches)
     if len(vectors) <= _NEIGHBOURS:
         return np.empty((0, 2), np.int64)
@@ -61,7 +61,7 @@ def _outline(sketch: Sketch) -> np.ndarray:
 
 
 def _keypoint_vectors(sketches: SketchFile) -> tuple[np.ndarray, np.ndarray]:
-    """Short vectors that a mirror doesn't change, and the image of each."""
+    """Return short vectors that a mirror doesn't change, and the image of each."""
 
     def descriptors(image: int) -> np.ndarray:
         return sketches[image].descriptors[:_INDEXED_KEYPOINTS].astype(np.float32)

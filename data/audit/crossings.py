@@ -26,7 +26,7 @@ class Audit:
         return [name for name in ("split", "fold") if (self.rows[name] != "").any()]
 
     def varies(self, what: str, within: str) -> pd.Series:
-        """Whether each row's family or group has several values of `what`."""
+        """Tell whether each row's family or group has several values of `what`."""
         return self.rows[what].mask(self.rows[what] == "").groupby(self.rows[within]).transform("nunique") > 1
 
     def crosses(self, within: str) -> pd.Series:
@@ -41,7 +41,7 @@ class Audit:
 
     @cached_property
     def leaks(self) -> list[str]:
-        """A sentence for each kind of leak; none if the split is clean, or there is no split."""
+        """Return a sentence for each kind of leak; none if the split is clean, or there is no split."""
         said = []
         for partition in self.partitions:
             for within in ["family", *self.group_columns]:
@@ -80,7 +80,7 @@ class Audit:
         return said
 
     def table(self) -> pd.DataFrame:
-        """families.csv"""
+        """Return the rows of families.csv."""
         given = [name for name in self.rows if name not in self.group_columns and (self.rows[name] != "").any()]
         table = self.rows[given].assign(family_size=self.rows.groupby("family")["family"].transform("size"))
         table = table.assign(family_crosses=self.crosses("family"), labels_conflict=self.varies("label", "family"))

@@ -12,7 +12,7 @@ WINDOW = ("series", "start", "end")
 
 
 def lineage_units(table: pd.DataFrame) -> np.ndarray:
-    """A unit number for each row, to use as scikit-learn's `groups`.
+    """Return a unit number for each row, to use as scikit-learn's `groups`.
 
     Rows are in one unit, directly or through others, if they have the same `parent`, if one's `id` is the other's
     `parent`, if their windows (`series`, `start`, `end`) overlap, or if they have the same `group` or `patient`.
@@ -29,7 +29,7 @@ def has_lineage(table: pd.DataFrame) -> bool:
 
 
 def families(table: pd.DataFrame) -> np.ndarray:
-    """For each row, the position of the first that it shares a parent or a stretch of signal with."""
+    """Return, for each row, the position of the first that it shares a parent or a stretch of signal with."""
     rows, keys = len(table), [pd.Series(np.arange(len(table)))]
     if (parents := column(table, "parent")) is not None:
         ids = column(table, "id")
@@ -59,7 +59,7 @@ def windows(table: pd.DataFrame) -> pd.DataFrame | None:
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series | None:
-    """As text, by position, whatever the case and spacing of its name."""
+    """Return the column as text, by position, whatever the case and spacing of its name."""
     for found in table.columns:
         if column_key(str(found)) == column_key(name):
             values = table[found].reset_index(drop=True)

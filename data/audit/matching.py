@@ -22,7 +22,7 @@ _TURNS = [
 
 
 def match_whole(one: Sketch, other: Sketch) -> float:
-    """The agreement under the best flip or quarter turn of the whole image, or 0 if they don't match."""
+    """Return the agreement under the best flip or quarter turn of the whole image, or 0 if they don't match."""
     small, against = _thumbnail(one), _thumbnail(other)
     turned = [(small if turn[0, 0] else small.T)[:: turn[1].sum(), :: turn[0].sum()] for turn in _TURNS]
     likeness = np.reshape(turned, (len(_TURNS), -1)) @ against.ravel()
@@ -39,7 +39,7 @@ def match_whole(one: Sketch, other: Sketch) -> float:
 
 
 def match_keypoints(one: Sketch, other: Sketch) -> float:
-    """The agreement under the transform that the keypoints suggest, or 0 if they don't match."""
+    """Return the agreement under the transform that the keypoints suggest, or 0 if they don't match."""
     if min(len(one.points), len(other.points)) < 3:
         return 0.0
     ours, theirs = one.descriptors.astype(np.float32), other.descriptors.astype(np.float32)
@@ -60,7 +60,7 @@ def match_keypoints(one: Sketch, other: Sketch) -> float:
 
 
 def agreement(one: Sketch, other: Sketch, transform: np.ndarray) -> float:
-    """The correlation of fine detail where `one`, transformed, overlaps `other`; 0 unless that proves a match."""
+    """Return the correlation of fine detail where `one`, transformed, overlaps `other`, or 0 for no match."""
     most, least = np.linalg.svd(transform[:, :2], compute_uv=False) if np.isfinite(transform).all() else (0, 0)
     if not 1 / _MOST_ZOOM < least <= most < _MOST_ZOOM:
         return 0.0
@@ -84,7 +84,7 @@ def agreement(one: Sketch, other: Sketch, transform: np.ndarray) -> float:
 
 
 def _correspond(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keypoints whose nearest match is clearly nearer than the next: Lowe's ratio test."""
+    """Pair the keypoints whose nearest match is clearly nearer than the next, which is Lowe's ratio test."""
     distances, nearest = cv2.batchDistance(ours, theirs, cv2.CV_32F, normType=cv2.NORM_L2SQR, K=2)
     here = np.flatnonzero(distances[:, 0] < 0.8**2 * distances[:, 1])
     return here, nearest[here, 0]
@@ -97,7 +97,7 @@ def _thumbnail(sketch: Sketch) -> np.ndarray:
 
 
 def _detail(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Band-passed and evened out, so that every textured place counts alike, and a strong edge no more."""
+    """Band-pass and even out the picture, so that every textured place counts alike, and a strong edge no more."""
     weight = mask.astype(np.float32)
 
     def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
@@ -108,7 +108,7 @@ def _detail(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _independent_details(detail: np.ndarray) -> float:
-    """The area that the detail covers, over the area of one blob of it. Along a line there is only one."""
+    """Return the area that the detail covers, over the area of one blob of it. Along a line there is only one."""
     energy = cv2.blur(detail * detail, (7, 7))
     area = float(energy.sum() ** 2 / max((energy * energy).sum(), 1e-6))
     along_x, along_y = (cv2.Sobel(detail, cv2.CV_32F, dx, 1 - dx, scale=1 / 8) for dx in (1, 0))

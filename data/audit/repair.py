@@ -33,7 +33,7 @@ def repaired_split(
 
 
 def new_split(units: np.ndarray, labels: pd.Series) -> np.ndarray:
-    """60:20:20, for data that came with none."""
+    """Split data that came with no split 60:20:20."""
     return _NEW_SPLIT[unit_folds(units, pd.factorize(labels)[0], len(_NEW_SPLIT), np.random.default_rng(0))]
 
 

@@ -44,7 +44,7 @@ def make_sketch(path: Path, bits: int) -> Sketch:
 
 
 def _without_padding(grey: np.ndarray) -> np.ndarray:
-    """1 where the picture is. A rotation leaves black or white corners, which are alike in unrelated images."""
+    """Mark the picture with 1. A rotation leaves black or white corners, which are alike in unrelated images."""
     padding = np.zeros_like(grey)
     corners = ([0, 0, -1, -1], [0, -1, 0, -1])
     for flat in (grey <= _PADDING_LEVEL, grey >= 255 - _PADDING_LEVEL // 4):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, nearest, refuse, some
+from ..families import family_of
 from ..parallel import Track
 from ..reading.contents import read_contents, without_unreadable
 from ..reading.folders import IMAGE_SUFFIXES
@@ -24,7 +25,7 @@ from .crossings import Audit
 
 
 def audit_images(source: Source, scratch: Path, notes: list[str], track: Track) -> tuple[Audit, Path, int]:
-    """The audit, the folder that its paths are relative to, and the images' bit depth."""
+    """Return the audit, the folder that its paths are relative to, and the images' bit depth."""
     from .search import find_families
 
     listing = list_images(source, notes)
@@ -34,14 +35,14 @@ def audit_images(source: Source, scratch: Path, notes: list[str], track: Track) 
     search = find_families(contents.files(listing.root), contents.bits, scratch, track)
     unreadable = contents.unreadable_with(search.unreadable)
     images = without_unreadable(listing.images, unreadable, source.skip_unreadable, listing.problems, notes)
-    family = [search.family.get(content, content) for content in images["path"].map(contents.by_path)]
+    family = family_of(images["path"].map(contents.by_path), search.family)
     rows = images[["path", "label", "split", "fold", *listing.group_columns]]
-    rows.insert(1, "family", pd.factorize(pd.Series(family))[0] + 1)
+    rows.insert(1, "family", pd.factorize(family)[0] + 1)
     return Audit(rows, listing.group_columns, "image"), listing.root, contents.bits
 
 
 def read_lineage_table(source: Source) -> pd.DataFrame | None:
-    """The table, indexed by row number, if it has lineage and no images."""
+    """Return the table, indexed by row number, if it has lineage and no images."""
     if not source.images.is_file() or source.path_column:
         return None
     paths = {column_key(name) for name in PATH_COLUMNS}

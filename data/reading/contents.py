@@ -20,23 +20,23 @@ class Contents:
     stamps: dict[str, list[int]]
 
     def check_unchanged(self, root: Path, file: Path) -> None:
-        """Or its new pixels would be cached under its old content."""
+        """Refuse a file that has changed, or its new pixels would be cached under its old content."""
         if _stamp(file) != self.stamps[str(file.relative_to(root))]:
             raise InputError(f"{file} changed while it was being read. Run the command again.")
 
     def files(self, root: Path) -> dict[str, Path]:
-        """A file for each content."""
+        """Return a file for each content."""
         return {content: root / path for path, content in sorted(self.by_path.items())}
 
     def unreadable_with(self, undecodable: dict[str, str]) -> dict[str, str]:
-        """By path, given those that failed later by content."""
+        """Return why each path is unreadable, given the contents that failed later."""
         return self.unreadable | {path: undecodable[c] for path, c in self.by_path.items() if c in undecodable}
 
 
 def without_unreadable(
     images: pd.DataFrame, unreadable: dict[str, str], skip: bool, problems: list[str], notes: list[str]
 ) -> pd.DataFrame:
-    """Refuses the `problems` found so far, with the unreadable images unless those are to be skipped."""
+    """Refuse the `problems` found so far, with the unreadable images unless those are to be skipped."""
     if unreadable and skip:
         notes.append(f"Skipped {counted(len(unreadable), 'unreadable image')}: {some(sorted(unreadable))}.")
     elif unreadable:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..errors import InputError
-from ..parallel import Item, Result
+from ..parallel import Item, Output
 from .folders import WHOLE_SLIDE_SUFFIXES
 
 MAX_PIXELS = 80_000_000
@@ -26,10 +26,10 @@ class UnreadableError(InputError):
     pass
 
 
-def or_why(read: Callable[[Item], Result]) -> Callable[[Item], Result | UnreadableError]:
+def or_why(read: Callable[[Item], Output]) -> Callable[[Item], Output | UnreadableError]:
     """Return the error instead of raising it, so that one pass finds every unreadable image."""
 
-    def attempt(item: Item) -> Result | UnreadableError:
+    def attempt(item: Item) -> Output | UnreadableError:
         try:
             return read(item)
         except UnreadableError as error:
@@ -45,12 +45,12 @@ def deep_peak(path: Path) -> int:
 
 
 def bit_depth(peak: int) -> int:
-    """The camera depth that a data set's brightest value implies: 12-bit data often comes in 16-bit files."""
+    """Return the camera depth that a data set's brightest value implies: 12-bit data often comes in 16-bit files."""
     return next(bits for bits in (8, 10, 12, 14, 16) if peak < 1 << bits)
 
 
 def decode_squares(path: Path, sizes: Sequence[int], bits: int) -> list[np.ndarray]:
-    """The image as a (size, size, 3) array for each size: resized, not cropped."""
+    """Return the image as a (size, size, 3) array for each size: resized, not cropped."""
     decoded = {side: decode(path, bits, side) for side in {max(size, _REDUCED_SIDE) for size in sizes}}
     return [
         np.asarray(decoded[max(size, _REDUCED_SIDE)].resize((size, size), Image.Resampling.BICUBIC)) for size in sizes
@@ -92,7 +92,7 @@ def _is_deep(image: Image.Image) -> bool:
 
 
 def _deep_pixels(path: Path, image: Image.Image) -> np.ndarray:
-    """(height, width, 1 or 3) at full depth, upright."""
+    """Return the upright pixels at full depth, shaped (height, width, 1 or 3)."""
     if image.mode == "F":
         raise UnreadableError("its pixels are floating-point, of unknown range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):

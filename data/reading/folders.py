@@ -30,7 +30,7 @@ def is_litter(name: str) -> bool:
 
 
 def find_files(root: Path) -> Found:
-    """Every file below `root`, through symbolic links, but for studies and what operating systems leave about."""
+    """List the files below `root`, through symbolic links, but for studies and what operating systems leave about."""
 
     def walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
@@ -55,13 +55,13 @@ def find_files(root: Path) -> Found:
 
 
 def part_folder(path: str) -> str:
-    """The top folder of the path if it is named like train/ or valid/, else nothing."""
+    """Return the top folder of the path if it is named like train/ or valid/, else nothing."""
     top, slash, _ = path.partition("/")
     return top if slash and _PART_FOLDER.fullmatch(top) else ""
 
 
 def place_by_folder(root: Path, found: Found, notes: list[str], needs_classes: bool) -> dict[str, tuple[str, str]]:
-    """Each image's class and part. The class is its top folder, or the one below a part's folder."""
+    """Return each image's class and part. The class is its top folder, or the one below a part's folder."""
     top_folders = sorted({path.partition("/")[0] for path in found.images if "/" in path})
     if not found.images or (needs_classes and not top_folders):
         raise InputError(

@@ -47,7 +47,7 @@ class Listing:
 
 def list_images(source: Source, notes: list[str]) -> Listing:
     if not source.images.exists():
-        raise InputError(f"data.images: {source.images} does not exist.")
+        raise InputError(f"{source.images} does not exist.")
     problems: list[str] = []
     on_disk = None
     if source.images.is_dir():
@@ -97,7 +97,7 @@ def _read_manifest(path: Path, source: Source) -> TextTable:
 
 
 def _manifest_in(root: Path, source: Source, notes: list[str]) -> TextTable | None:
-    """The manifest that lies beside the class folders. Ignoring it would lose its patients, and leak them."""
+    """Return the manifest that lies beside the class folders. Ignoring it would lose its patients, and leak them."""
     if not source.find_manifest:
         return None
     files = sorted(path for path in root.iterdir() if path.suffix.lower() in TABLE_SUFFIXES)
@@ -156,7 +156,7 @@ def _manifest_rows(table: TextTable, root: Path, source: Source, has_labels: boo
 
 
 def relative_path(root: Path, cell: str) -> str:
-    """The path as the folder spells it, relative to the manifest."""
+    """Return the path as the folder spells it, relative to the manifest."""
     if not cell:
         return ""
     path = cell.replace("\\", "/")

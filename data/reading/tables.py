@@ -27,7 +27,7 @@ class TextTable:
     row_numbers: list[int]  # as a spreadsheet shows them
 
     def find(self, *names: str) -> str | None:
-        """The first of `names` that is a column, whatever its case and spacing."""
+        """Return the first of `names` that is a column, whatever its case and spacing."""
         columns = {column_key(column): column for column in self.header if column}
         return next((columns[key] for name in names if (key := column_key(name)) in columns), None)
 
@@ -47,7 +47,7 @@ def column_key(name: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file saved as UTF-8, UTF-16 or Windows' Western code page."""
+    """Return the text of a file saved as UTF-8, UTF-16 or Windows' Western code page."""
     match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if match is None:
         raise InputError(f"{path} is not a text file. Save it as UTF-8.")
@@ -55,7 +55,7 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> TextTable:
-    """The table under the first row whose column keys satisfy `is_header`; `wanted` says that in words."""
+    """Return the table under the first row whose column keys satisfy `is_header`; `wanted` says that in words."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path.name} is larger than the limit of {MAX_TABLE_BYTES >> 30} GiB for a table.")
     first_row: list[str] = []
@@ -77,7 +77,7 @@ def read_table(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -
 
 
 def _grids(path: Path) -> Iterator[Iterable[Sequence[object]]]:
-    """Each way to see the file as rows: one per sheet, or per delimiter."""
+    """Yield each way to see the file as rows: one per sheet, or per delimiter."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         import pyarrow.parquet

@@ -19,7 +19,7 @@ _ATTEMPTS = 20
 
 
 def deal_evenly(labels: np.ndarray, piles: int, rng: np.random.Generator) -> np.ndarray:
-    """A random pile for each item, so that piles differ by at most one item, in every class and in total."""
+    """Return a random pile for each item, so that piles differ by at most one item, in every class and in total."""
     order = np.lexsort((rng.random(len(labels)), labels))
     dealt = np.empty(len(labels), np.int64)
     dealt[order] = np.arange(len(labels)) % piles
@@ -27,7 +27,7 @@ def deal_evenly(labels: np.ndarray, piles: int, rng: np.random.Generator) -> np.
 
 
 def sample_parts(labels: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """(folds, items) of TRAIN, VALIDATION or TEST, for items that are dealt one by one."""
+    """Return each item's part in each fold, shaped (folds, items), for items that are dealt one by one."""
     return _parts_of_bins(folds)[:, _dealing_order(folds)[deal_evenly(labels, folds * _QUARTERS, rng)]]
 
 
@@ -39,7 +39,7 @@ def unit_parts(
     given: np.ndarray | None = None,
     taken: Collection[bytes] = (),
 ) -> np.ndarray:
-    """(folds, units) of TRAIN, VALIDATION or TEST, from `counts`: the images of each (unit, class).
+    """Return each unit's part in each fold, shaped (folds, units). `counts` has the images of each (unit, class).
 
     Guarantees: every unit is tested exactly once; no part is empty; every class is in every training part; the
     test folds are `given`, or else form a partition that isn't `taken`. Raises InputError when that can't be had.
@@ -58,7 +58,7 @@ def unit_parts(
 
 
 def unit_folds(units: np.ndarray, labels: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """Only a test fold for each item, from 0, with none of the guarantees that training needs."""
+    """Return only a test fold for each item, from 0, with none of the guarantees that training needs."""
     units = np.unique(units, return_inverse=True)[1]
     counts = class_counts(units, labels, int(labels.max()) + 1)
     bins = _first_deal(counts, folds, rng, None, noise=0.3)
@@ -66,12 +66,12 @@ def unit_folds(units: np.ndarray, labels: np.ndarray, folds: int, rng: np.random
 
 
 def class_counts(units: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """(units, classes)"""
+    """Count the items of each class in each unit, shaped (units, classes)."""
     return np.bincount(units * classes + labels, minlength=(int(units.max()) + 1) * classes).reshape(-1, classes)
 
 
 def partition(parts: np.ndarray) -> bytes:
-    """Which items are tested together, whatever their fold is called."""
+    """Return which items are tested together, whatever their fold is called."""
     return _partition_of((parts == TEST).argmax(axis=0))
 
 
@@ -97,14 +97,14 @@ def _check_enough(counts: np.ndarray, classes: Sequence[str], folds: int, given:
 
 
 def _parts_of_bins(folds: int) -> np.ndarray:
-    """(folds, bins): the part that each bin plays in each fold."""
+    """Return the part that each bin plays in each fold, shaped (folds, bins)."""
     ahead = (np.arange(folds * _QUARTERS) - _QUARTERS * np.arange(folds)[:, None]) % (folds * _QUARTERS)
     parts = np.select([ahead < _QUARTERS, ahead < _QUARTERS + folds - 1], [TEST, VALIDATION], TRAIN)
     return parts.astype(np.int8)
 
 
 def _dealing_order(folds: int) -> np.ndarray:
-    """The bins, ordered so that any run of them is spread over the folds, and then over their quarters."""
+    """Order the bins so that any run of them is spread over the folds, and then over their quarters."""
     return np.array([fold * _QUARTERS + quarter for quarter in (0, 2, 1, 3) for fold in range(folds)])
 
 

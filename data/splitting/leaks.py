@@ -5,16 +5,16 @@ from itertools import combinations
 import numpy as np
 
 from ..dataset import Dataset
+from ..samples import Split
 from ..strategies import PARTS, TEST, Leak, Strategy
-from .splits import Samples
 
 
 class LeakError(Exception):
     """A split shares more than its strategy declares. It must not be trained on."""
 
 
-def count_shared(dataset: Dataset, split: tuple[Samples, ...]) -> dict[str, int]:
-    """How many samples, images and units each part has, and each two parts have in common.
+def count_shared(dataset: Dataset, split: Split) -> dict[str, int]:
+    """Count the samples, images and units that each part has, and that each two parts have in common.
 
     Keys read like `train_images` and `shared_train_test_units`.
     """
@@ -35,12 +35,14 @@ def count_shared(dataset: Dataset, split: tuple[Samples, ...]) -> dict[str, int]
     return counts | {f"{name}_samples": len(part) for name, part in zip(PARTS, split, strict=True)}  # with repeats
 
 
-def prove(dataset: Dataset, split: tuple[Samples, ...], strategy: Strategy, by_unit: bool) -> dict[str, int]:
-    """The counts of a split that shares no more than `strategy` declares; otherwise raises LeakError."""
+def prove(dataset: Dataset, split: Split, strategy: Strategy, by_unit: bool) -> dict[str, int]:
+    """Return the split's counts, or raise LeakError if it shares more than `strategy` declares."""
     counts = count_shared(dataset, split)
     for one, other in combinations(range(len(PARTS)), 2):
-        declared = strategy.leak == "test" or (strategy.leak == "validation" and other != TEST)
-        forbidden = ["samples"] if declared else ["samples", "images", "units"] if by_unit else ["samples", "images"]
+        is_declared = strategy.leak == "test" or (strategy.leak == "validation" and other != TEST)
+        forbidden = ["samples"]
+        if not is_declared:
+            forbidden += ["images", "units"] if by_unit else ["images"]
         for kind in forbidden:
             if shared := counts[f"shared_{PARTS[one]}_{PARTS[other]}_{kind}"]:
                 raise LeakError(
@@ -51,7 +53,7 @@ def prove(dataset: Dataset, split: tuple[Samples, ...], strategy: Strategy, by_u
 
 
 def leak_of(counts: dict[str, int]) -> Leak:
-    """The furthest part that is not independent of training."""
+    """Return the furthest part that is not independent of training."""
     if counts["shared_train_test_units"] or counts["shared_validation_test_units"]:
         return "test"
     return "validation" if counts["shared_train_validation_units"] else "none"

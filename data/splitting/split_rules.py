@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from ..augmentations import draws
+from ..controls import Control
 from ..dataset import Dataset
 from ..errors import InputError
 from ..files import digest
-from ..strategies import DUPLICATES, MORE_IMAGES, STRATEGIES, Strategy
+from ..samples import Samples, Split
+from ..strategies import Strategy
 from .leaks import prove
-from .splits import Samples, read_deal
+from .splits import read_deal
 
-Split = tuple[Samples, Samples, Samples]
 _deal = lru_cache(maxsize=4)(read_deal)
 
 
@@ -35,32 +36,32 @@ class SplitRule:
     budget: Budget | None = None
 
     def split(self, dataset: Dataset) -> Split:
-        train, validation, test = _deal(self.deal_file).split(dataset, self._dealt_as, self.fold)
-        if self.strategy == DUPLICATES:
-            train = Samples(train.images, np.zeros_like(train.views))
-        elif self.strategy == MORE_IMAGES:
-            validation = Samples(validation.images[:0], validation.views[:0])
-        elif self.budget:
-            train = within_budget(dataset, train.images[train.views == 0], self.budget)
-        return train, validation, test
+        split = _deal(self.deal_file).split(dataset, self._dealt_as, self.fold)
+        if isinstance(self.strategy, Control):
+            return self.strategy.sample(split)
+        if self.budget:
+            originals = split.train.images[split.train.views == 0]
+            return split._replace(train=within_budget(dataset, originals, self.budget))
+        return split
 
     def proved(self, dataset: Dataset) -> tuple[Split, dict[str, int]]:
-        """The split and its leak counts; raises LeakError if it shares more than it may."""
-        return (split := self.split(dataset)), prove(dataset, split, self.strategy, self.by_unit)
+        """Return the split and its leak counts, or raise LeakError if it shares more than it may."""
+        split = self.split(dataset)
+        return split, prove(dataset, split, self.strategy, self.by_unit)
 
     def digest(self, dataset: Dataset) -> str:
         dealt = _deal(self.deal_file).digest(dataset, self._dealt_as, self.fold)
-        if self.budget:
-            return digest(dealt, astuple(self.budget))
-        return dealt if self.strategy.letter in STRATEGIES else digest(dealt, self.strategy.letter)
+        if isinstance(self.strategy, Control):
+            return digest(dealt, self.strategy.letter)
+        return digest(dealt, astuple(self.budget)) if self.budget else dealt
 
     @property
     def _dealt_as(self) -> Strategy:
-        return STRATEGIES["E"] if self.strategy == MORE_IMAGES else self.strategy
+        return self.strategy.dealt_as if isinstance(self.strategy, Control) else self.strategy
 
 
 def stratified_order(dataset: Dataset, images: np.ndarray, seed: int) -> np.ndarray:
-    """`images` shuffled so that they start with one of each class, and any first few have the classes' shares."""
+    """Shuffle `images` so that they start with one of each class, and any first few have the classes' shares."""
     images = images[np.argsort(draws(dataset.keys[images], seed)[:, 0], kind="stable")]
     labels = dataset.labels[images]
     sizes, rank = np.bincount(labels), np.empty(len(images))

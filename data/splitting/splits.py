@@ -11,19 +11,11 @@ import numpy as np
 from ..dataset import Dataset
 from ..errors import InputError, counted, some
 from ..files import digest, replacing, seed_from
+from ..samples import Samples, Split
 from ..strategies import PARTS, TEST, TRAIN, VALIDATION, VIEWS, Strategy
 from .folds import class_counts, deal_evenly, partition, sample_parts, unit_parts
 
 UNUSED = -1
-
-
-@dataclass(frozen=True)
-class Samples:
-    images: np.ndarray  # positions in the data set
-    views: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.images)
 
 
 @dataclass(frozen=True)
@@ -36,8 +28,8 @@ class Deal:
     sample_parts: np.ndarray  # (folds, images, views): F
 
     def parts(self, strategy: Strategy, fold: int) -> np.ndarray:
-        """(images, views): the part of each sample, or UNUSED. Folds count from 1."""
-        if strategy.leak == "test":
+        """Return the part of each sample, or UNUSED, shaped (images, views). Folds count from 1."""
+        if not strategy.has_clean_test:
             return self.sample_parts[fold - 1]
         whole, views = self.image_parts[fold - 1], self.inner_parts.shape[2]
         parts = np.full((len(whole), max(views, VIEWS)), UNUSED, np.int8)
@@ -50,18 +42,17 @@ class Deal:
         return parts
 
     def positions(self, dataset: Dataset) -> np.ndarray:
-        """Where the dealt images are in `dataset`."""
+        """Return where the dealt images are in `dataset`."""
         return dataset.by_content[self.order]
 
-    def split(self, dataset: Dataset, strategy: Strategy, fold: int) -> tuple[Samples, Samples, Samples]:
-        """The training, validation and test samples."""
+    def split(self, dataset: Dataset, strategy: Strategy, fold: int) -> Split:
+        """Return the training, validation and test samples."""
         parts, positions = self.parts(strategy, fold), self.positions(dataset)
         chosen = (np.nonzero(parts == part) for part in (TRAIN, VALIDATION, TEST))
-        train, validation, test = (Samples(positions[images], views) for images, views in chosen)
-        return train, validation, test
+        return Split(*(Samples(positions[images], views) for images, views in chosen))
 
     def digest(self, dataset: Dataset, strategy: Strategy, fold: int) -> str:
-        """Of the split's samples, in order, by content, label and view."""
+        """Hash the split's samples, in order, by content, label and view."""
         return digest(dataset.digest, self.order.tobytes(), self.parts(strategy, fold).tobytes())
 
 
@@ -91,7 +82,7 @@ def _with_samples(order: np.ndarray, image_parts: np.ndarray, labels: np.ndarray
 def stored_deals(
     folder: Path, dataset: Dataset, folds: int, repeats: int, seed: int, by_unit: bool
 ) -> dict[Path, Deal]:
-    """Each repeat's deal, by its file. A deal is made once and then read, so no upgrade can move it."""
+    """Return each repeat's deal, by its file. A deal is made once and then read, so no upgrade can move it."""
     folder.mkdir(parents=True, exist_ok=True)
     ordered_units = dataset.units[dataset.by_content]
     _, first, inverse = np.unique(ordered_units, return_index=True, return_inverse=True)
@@ -110,7 +101,7 @@ def stored_deals(
 
 
 def stored_with_views(file: Path, deal: Deal, dataset: Dataset, views: int) -> Path:
-    """The file of the same deal of images, with E's and F's samples dealt for another number of views."""
+    """Return the file of the same deal of images, with E's and F's samples dealt for another number of views."""
     if views != VIEWS:
         labels, seed = dataset.labels[deal.positions(dataset)], seed_from(file.stem)
         file = file.with_stem(f"{file.stem}-{views}")
@@ -134,7 +125,7 @@ def read_deal(file: Path) -> Deal:
 
 
 def missing_classes(dataset: Dataset, deal: Deal) -> list[str]:
-    """Which clean validation and test parts lack a class, in words."""
+    """Say which clean validation and test parts lack a class."""
     labels, gaps = dataset.labels[deal.positions(dataset)], []
     for fold, parts in enumerate(deal.image_parts, 1):
         for part in (VALIDATION, TEST):

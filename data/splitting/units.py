@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def join(keys: Iterable[pd.Series]) -> np.ndarray:
-    """For each image, the position of the first image of its unit.
+    """Return, for each image, the position of the first image of its unit.
 
     Two images are in one unit if they agree in any of the `keys`, directly or through other images.
     """

@@ -51,7 +51,7 @@ def node(
 
 
 def _route_to(head: Address) -> tuple[str, str]:
-    """The head's IP address, and the one of this machine that it sees."""
+    """Return the head's IP address, and the one of this machine that it sees."""
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as route:
             route.connect((head.host, head.port))  # sends nothing

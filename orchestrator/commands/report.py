@@ -20,7 +20,7 @@ def report(study: StudyPath, *, quiet: bool = False) -> Path:
     settings = read_settings(opened.settings_file)
     matrix, records = load_finished(opened)
     show_answer(terminal, opened, refresh_report(opened, matrix, records, always=True))
-    if changed := matrix.changed_settings(settings.decisive()):
+    if changed := matrix.settings.changes_to(settings):
         terminal.warn(f"The report is of the last run. study.toml has changed since: {'; '.join(changed)}.")
     if settings.data.external and not matrix.external:
         terminal.warn("data.external has not been scored yet. `augsweep run` does that, with no retraining.")

@@ -9,31 +9,31 @@ from ..console.displays import matrix_view, retry_command, show_failures
 from ..console.terminal import Terminal
 from ..planning.grid import grid
 from ..store.matrix import Matrix
+from ..store.records import Record, State, results_of
 from ..store.study import Study, StudyPath
-from ..store.trials import FAILURE_LOG, Record, State, Trial
+from ..store.trials import FAILURE_LOG, Trial
 
 
 def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
-    """Each trial's state as of the last `run`, and why each failure failed; the same as `status --json`."""
+    """Return each trial's state as of the last `run`, and why each failure failed, as `status --json` does."""
     terminal, opened = Terminal(quiet=quiet), Study.open(study)
     settings, matrix, lease = read_settings(opened.settings_file), Matrix.load(opened), opened.live_lease()
     records = matrix.records(opened, lease) if matrix else _not_yet_run(opened, settings)
-    changed = matrix.changed_settings(settings.decisive()) if matrix else []
-    runs = {t: len(t.test_sets) for t in records}
+    changed = matrix.settings.changes_to(settings) if matrix else []
+    finished_runs = sum(len(trial.test_sets) for trial in results_of(records))
+    runs = sum(len(trial.test_sets) for trial in records)
     counts = Counter(record.state for record in records.values())
     summary = {
         "study": str(opened.root),
         "running": lease is not None,
         "counts": {state: counts[state] for state in get_args(State)},
-        "runs": {"finished": sum(runs[t] for t in runs if records[t].state == "finished"), "total": sum(runs.values())},
+        "runs": {"finished": finished_runs, "total": runs},
         "changed_settings": changed,
         "gpus_left_out": opened.left_out_cards(),
         "trials": [_describe(opened, trial, record) for trial, record in records.items()],
     }
     activity = "A run is in progress." if lease else "No run is in progress."
-    terminal.say(
-        f"{opened.root.name}: {summary['runs']['finished']} of {sum(runs.values())} runs finished. {activity}", "bold"
-    )
+    terminal.say(f"{opened.root.name}: {finished_runs} of {runs} runs finished. {activity}", "bold")
     terminal.show(matrix_view({trial: record.state for trial, record in records.items()}))
     for trial, record in records.items():
         if record.state in ("running", "interrupted"):
@@ -49,7 +49,7 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
 
 
 def _not_yet_run(study: Study, settings: Settings) -> dict[Trial, Record]:
-    return dict.fromkeys(grid(settings, settings.matrix.folds), Record(study.trials, "pending", {}))
+    return dict.fromkeys(grid(settings, settings.matrix.folds), Record(study.trials, "pending"))
 
 
 def _describe(study: Study, trial: Trial, record: Record) -> dict[str, Any]:
@@ -58,5 +58,5 @@ def _describe(study: Study, trial: Trial, record: Record) -> dict[str, Any]:
         described["folder"] = str(record.folder.relative_to(study.root))
     if record.failure:
         log = str(record.folder / FAILURE_LOG)
-        described |= {"cause": record.failure["cause"], "log": log, "retry": retry_command(study, trial)}
+        described |= {"cause": record.failure.cause, "log": log, "retry": retry_command(study, trial)}
     return described

@@ -1,9 +1,11 @@
 """The settings of study.toml. Each is documented here, and `init` writes those words into the file."""
 
+import json
 import re
-from dataclasses import fields
+from dataclasses import Field as DataclassField
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -14,13 +16,16 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
-    ValidationInfo,
+    create_model,
 )
 
-from ...data.augmentations import TURNS, USUAL_STRENGTHS, Fill
+from ...data.augmentations import DECLARATIONS, USUAL_STRENGTHS, Augmentation, Declaration
+from ...data.controls import CONTROLS, VARIED
 from ...data.errors import InputError, nearest
-from ...data.strategies import BUDGETED, CONTROLS, PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
-from ...training.recipe import PAPER_MODELS, Keep, Precision, Recipe, StopMetric
+from ...data.strategies import PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
+from ...training.recipe import PAPER_FOLDS, PAPER_MODELS, Keep, Precision, Recipe, StopMetric
+
+BUDGETED = [letter for letter, strategy in STRATEGIES.items() if strategy.takes_budgets]
 
 
 def _listed(value: Any) -> Any:
@@ -40,22 +45,19 @@ def _letters(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def _controls(names: tuple[str, ...]) -> tuple[str, ...]:
     known = [control.name for control in CONTROLS.values()]
-    meant = [re.sub("[- ]", "_", name.lower()).removeprefix("c_") for name in names]
+    meant = [re.sub("[- ]", "_", name.lower()).removeprefix(f"{VARIED.letter.lower()}_") for name in names]
     if unknown := [name for name, control in zip(names, meant, strict=True) if control not in known]:
         raise ValueError(f"there is no control {unknown[0]!r}; use {', '.join(known)}")
     return _distinct(tuple(meant))
 
 
 def _budgets(written: tuple[str, ...]) -> tuple[str, ...]:
-    """The whole first, then from the largest down."""
+    """Check the budgets, and order them: the whole first, then from the largest down."""
     numbers = [budget for budget in written if budget.lower() != WHOLE_BUDGET]
     if unfit := [budget for budget in numbers if not re.fullmatch("[1-9][0-9]{0,6}", budget)]:
         raise ValueError(f'{unfit[0]} is neither a number of images, like 1000, nor "{WHOLE_BUDGET}"')
-    return (WHOLE_BUDGET,) * (len(numbers) < len(written)) + tuple(sorted(numbers, key=int, reverse=True))
-
-
-def _usual(value: Any, info: ValidationInfo) -> Any:
-    return value * USUAL_STRENGTHS[str(info.field_name)] if isinstance(value, bool) else value
+    whole = [WHOLE_BUDGET] if len(numbers) < len(written) else []
+    return (*whole, *sorted(numbers, key=int, reverse=True))
 
 
 def _function(written: str) -> str:
@@ -64,7 +66,6 @@ def _function(written: str) -> str:
     return written
 
 
-Strength = Annotated[float, BeforeValidator(_usual), Field(ge=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 
 
@@ -84,7 +85,7 @@ def _setting(default: Any, description: str, example: Any = None, **limits: Any)
 
 
 class DataSettings(SettingsTable):
-    images: str = _setting(..., "class folders, or a manifest (path, label, optional group and fold)", min_length=1)
+    images: str = _setting("", "class folders, or a manifest (path, label, optional group and fold)", min_length=1)
     group: Names | None = _setting(
         None, "patients or slides: manifest columns, or patterns on the path; [] for none", ["patient", "slide"]
     )
@@ -106,7 +107,7 @@ class MatrixSettings(SettingsTable):
         tuple(STRATEGIES), "which parts are augmented, and when", min_length=1
     )
     models: Names = _setting(PAPER_MODELS, 'or "timm/NAME", "torchvision/NAME", "small_cnn"', min_length=1)
-    folds: int = _setting(5, "of the cross-validation", ge=2, le=100)
+    folds: int = _setting(PAPER_FOLDS, "of the cross-validation", ge=2, le=1000)
     repeats: int = _setting(1, "each repeat has other folds and seeds", ge=1, le=100)
     split_by: Literal["unit", "image"] = _setting("unit", '"unit" keeps groups and copies whole; "image" may leak them')
     seed: int = _setting(0, "decides the splits, the new heads and the shuffling")
@@ -132,22 +133,28 @@ class MatrixSettings(SettingsTable):
         return self.budget_samples or VIEWS * self.largest_budget
 
 
-class SetSettings(SettingsTable):
-    copies: int = _setting(VIEWS - 1, "of each image, beside the original", VIEWS - 1, ge=1, le=100)
-    flip: bool = _setting(False, "left to right", True)
-    vertical_flip: bool = _setting(False, "top to bottom", True)
-    half_turn: bool = _setting(False, "by 180 degrees", True)
-    quarter_turn: bool = _setting(False, "by 90, 180 and 270 degrees", True)
-    shift: Strength = _setting(0.0, "by whole pixels, up to this share of the side", 0.1, le=0.5)
-    rotate: Strength = _setting(0.0, "by up to this many degrees either way", 180, le=180)
-    crop: Strength = _setting(0.0, "crop or pad the side by up to this share, then resize", 0.2, le=0.9)
-    fill: Fill = _setting("mirror", 'what those three uncover; or "black", "white"', "mirror")
-    stain: Strength = _setting(0.0, "up to this share more or less haematoxylin, and eosin", 0.3, le=1)
-    channel_brightness: Strength = _setting(0.0, "the same for red, green and blue", 0.1, le=1)
-    colour_jitter: Strength = _setting(0.0, "the same for brightness, contrast and saturation, and hue", 0.2, le=1)
-    blur: Strength = _setting(0.0, "Gaussian, with a deviation up to this share of the side", 0.01, le=0.1)
-    erase: Strength = _setting(0.0, "a rectangle of up to this share of the area", 0.2, le=0.9)
-    function: Annotated[str, AfterValidator(_function)] = _setting("", "your own, applied last", "mine.py:name")
+class _SetTable(SettingsTable):
+    def as_augmentation(self) -> Augmentation:
+        return Augmentation(**self.model_dump())
+
+
+def _set_setting(declared: Declaration, of: "DataclassField[Any]") -> tuple[Any, Any]:
+    def true_is_usual(value: Any) -> Any:
+        return value * declared.example if isinstance(value, bool) else value
+
+    kind: Any = of.type
+    if of.name in USUAL_STRENGTHS:
+        kind = Annotated[float, BeforeValidator(true_is_usual)]
+    elif of.name == "function":
+        kind = Annotated[str, AfterValidator(_function)]
+    return kind, _setting(of.default, declared.description, declared.example, ge=declared.least, le=declared.most)
+
+
+if TYPE_CHECKING:
+    SetSettings = _SetTable
+else:
+    _SET_SETTINGS = {each.name: _set_setting(DECLARATIONS[each.name], each) for each in fields(Augmentation)}
+    SetSettings = create_model("SetSettings", __base__=_SetTable, __module__=__name__, **_SET_SETTINGS)
 
 
 class TrainingSettings(SettingsTable):
@@ -185,7 +192,7 @@ class Resources(SettingsTable):
     local_folder: str | None = _setting(None, "where a cluster's nodes copy the pixels; otherwise TMPDIR", "/scratch")
 
     def overridden(self, **options: int | None) -> "Resources":
-        """With the command line's options."""
+        """Return these settings with the command line's options in their place."""
         try:
             given = {key: value for key, value in options.items() if value is not None}
             return Resources.model_validate(self.model_dump() | given)
@@ -196,6 +203,14 @@ class Resources(SettingsTable):
 class TrackingSettings(SettingsTable):
     uri: str | None = _setting(None, "an MLflow tracking URI; otherwise mlflow.db here", "http://mlflow.lab:5000")
     experiment: str | None = _setting(None, "the experiment's name; otherwise the study's", "bladder")
+
+
+_NOT_DECISIVE: Any = {
+    "data": {"images", "families", "external", "external_group"},
+    "training": {"weights"},
+    "resources": True,
+    "tracking": True,
+}
 
 
 class Settings(SettingsTable):
@@ -210,49 +225,80 @@ class Settings(SettingsTable):
     def set_names(self) -> tuple[str, ...]:
         return self.matrix.augmentations or (PAPER_AUGMENTATION, *self.augmentations)
 
+    @property
+    def own_sets(self) -> dict[str, Augmentation]:
+        """Return the sets that are run, but for the paper's."""
+        return {
+            name: self.augmentations[name].as_augmentation() for name in self.set_names if name in self.augmentations
+        }
+
     def contradictions(self) -> list[str]:
-        """Among settings that are each valid."""
-        chosen, known, found = self.matrix, [PAPER_AUGMENTATION, *self.augmentations], []
+        """Name what doesn't fit together among settings that are each valid."""
+        chosen, known = self.matrix, [PAPER_AUGMENTATION, *self.augmentations]
+        found = [] if self.data.images else ["data.images is required: the class folders, or a manifest."]
         for name, written in self.augmentations.items():
             if not re.fullmatch(r"\w[\w-]{0,39}", name):
                 found.append(f"The set's name {name!r} may have only letters, digits, _ and -, and at most 40.")
             elif [other.lower() for other in known].count(name.lower()) > 1:
                 found.append(f"The set's name {name!r} is taken. Choose another.")
-            if not any(getattr(written, transform) for transform in (*TURNS, *USUAL_STRENGTHS, "function")):
+            if not written.as_augmentation().has_transforms:
                 found.append(f'augmentations.{name} has no transform. For plain copies, use the control "duplicates".')
         found += [
             f"matrix.augmentations: there is no [augmentations.{name}].{nearest(name, known)}"
             for name in self.set_names
             if name not in known
         ]
-        if chosen.controls and not ("C" in chosen.strategies and WHOLE_BUDGET in chosen.budgets):
+        if chosen.controls and not (VARIED.letter in chosen.strategies and WHOLE_BUDGET in chosen.budgets):
             found.append(
-                f'matrix.controls are held against C on the budget "{WHOLE_BUDGET}", so the matrix needs both.'
+                f'matrix.controls are held against {VARIED.letter} on the budget "{WHOLE_BUDGET}", '
+                "so the matrix needs both."
             )
-        if chosen.largest_budget and not set(BUDGETED) & set(chosen.strategies):
-            found.append("matrix.budgets are for the strategies B and C, but matrix.strategies has neither.")
+        if chosen.largest_budget and set(BUDGETED).isdisjoint(chosen.strategies):
+            found.append(f"matrix.budgets are for {' and '.join(BUDGETED)}, but matrix.strategies has neither.")
         if chosen.samples_per_budget < chosen.largest_budget:
             found.append(f"matrix.budget_samples must be at least the largest budget, {chosen.largest_budget:,}.")
         return found
 
-    def decisive(self) -> dict[str, dict[str, Any]]:
-        """What bears on results. Without paths, which may be absolute, and the URI, which may hold a password."""
-        left_out = {
-            "data": {"images", "families", "external", "external_group"},
-            "training": {"weights"},
-            "resources": True,
-            "tracking": True,
+    def decisive(self) -> "Settings":
+        """Keep what bears on results, which leaves out paths and the URI. Those may be absolute, or hold a password."""
+        return Settings.from_stored(self.to_stored())
+
+    def to_stored(self) -> dict[str, dict[str, Any]]:
+        """Return the decisive settings as matrix.json holds them."""
+        stored = self.model_dump(mode="json", exclude=_NOT_DECISIVE)
+        stored["matrix"] |= {"augmentations": list(self.set_names), "budget_samples": self.matrix.samples_per_budget}
+        stored["augmentations"] = {
+            name: replace(own, function=Path(own.function).name).chosen for name, own in self.own_sets.items()
         }
-        kept = self.model_dump(mode="json", exclude=left_out)
-        kept["matrix"] |= {"augmentations": list(self.set_names), "budget_samples": self.matrix.samples_per_budget}
-        kept["augmentations"] = {
-            name: written.model_copy(update={"function": Path(written.function).name}).model_dump(exclude_defaults=True)
-            for name, written in self.augmentations.items()
-            if name in self.set_names
-        }
-        return kept
+        return stored
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, dict[str, Any]]) -> "Settings":
+        """Read what `to_stored` wrote. Settings that have been added since get their defaults."""
+        matrix = stored["matrix"] | {"budget_samples": stored["matrix"].get("budget_samples") or None}
+        return cls.model_validate(stored | {"matrix": matrix})
+
+    def changes_to(self, now: "Settings") -> list[str]:
+        """Name each decisive setting that differs in `now`, with both values."""
+
+        def shown(value: Any) -> str:
+            return "unset" if value is None else json.dumps(value, ensure_ascii=False)
+
+        before = self.to_stored()
+        return [
+            f"{table}.{key} from {shown(old)} to {shown(new)}"
+            for table, settings in now.to_stored().items()
+            for key, new in settings.items()
+            if (old := before[table].get(key, new)) != new
+        ]
 
 
 def resolve_path(study: Path, typed: str) -> Path:
-    """A path in study.toml: relative to the study, with either kind of slash."""
+    """Resolve a path in study.toml, which is relative to the study and may have either kind of slash."""
     return study / Path(typed.replace("\\", "/")).expanduser()
+
+
+def existing_path(study: Path, typed: str) -> Path:
+    if not (path := resolve_path(study, typed)).exists():
+        raise InputError(f"{path} does not exist.")
+    return path

@@ -27,9 +27,15 @@ def read_settings(file: Path, problems: list[str] | None = None) -> Settings:
         found = Settings.model_validate(values).contradictions()
     except ValidationError as error:
         faults = error.errors()
-        found = list({_place(fault): _explain(fault) for fault in reversed(faults)}.values())[::-1]
+        first_faults: dict[tuple[str, ...], ErrorDetails] = {}
+        for fault in faults:  # a setting that may be of several types has a fault for each
+            first_faults.setdefault(_place(fault), fault)
+        found = [_explain(fault) for fault in first_faults.values()]
         for section, *rest in (fault["loc"] for fault in faults):
-            (values[section] if rest else values).pop(rest[0] if rest else section, None)
+            if rest:
+                values[section].pop(rest[0], None)
+            else:
+                values.pop(section, None)
     found = [f"{file.name}: {problem}" for problem in found]
     if problems is None or "images" not in values.get("data", {}):
         refuse(found)
@@ -39,7 +45,7 @@ def read_settings(file: Path, problems: list[str] | None = None) -> Settings:
 
 
 def settings_text(chosen: dict[str, dict[str, Any]]) -> str:
-    """A study.toml with the `chosen` values, the defaults, and every setting explained."""
+    """Return a study.toml with the `chosen` values, the defaults, and every setting explained."""
     lines = ["# An augsweep study. Paths are relative to this folder. The defaults are the paper's settings."]
     for name, section in _SECTIONS.items():
         lines += [
@@ -60,7 +66,7 @@ def set_text(name: str, written: dict[str, Any]) -> str:
 
 
 def _toml(value: Any) -> str:
-    """On one line, which tomli_w doesn't do for lists and tables."""
+    """Write a value on one line, which tomli_w doesn't do for lists and tables."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, dict):
@@ -97,10 +103,9 @@ def _explain(fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         key = rest[-1] if rest else section
         if homes := [home for home, model in _SECTIONS.items() if key in model.model_fields]:
-            return f"{name} belongs under [{homes[0]}{'.NAME' * (homes[0] == _SETS)}]."
+            heading = f"{_SETS}.NAME" if homes[0] == _SETS else homes[0]
+            return f"{name} belongs under [{heading}]."
         return f"{name} is not a setting.{nearest(key, _SECTIONS[section].model_fields if rest else _SECTIONS)}"
-    if fault["type"] == "missing":
-        return "data.images is required: the class folders, or a manifest."
     if fault["type"] == "value_error":
         return f"{name}: {fault['msg'].removeprefix('Value error, ')}."
     if name == "training.class_weights":

@@ -3,15 +3,17 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ...data.errors import some
 from ...data.strategies import STRATEGIES, furthest_leak, variant_name
+from ..store.records import Record, State
+from ..store.stored_report import StoredReport
 from ..store.study import Study
-from ..store.trials import FAILURE_LOG, Record, State, Trial
+from ..store.trials import FAILURE_LOG, Trial
 from .terminal import Terminal, plain, table
 
 if TYPE_CHECKING:
@@ -35,10 +37,10 @@ def arm_name(strategy: str, augmentation: str, budget: str) -> str:
 
 
 def matrix_view(states: Mapping[Trial, State]) -> RenderableType:
-    """Models against strategies, with a mark for each trial."""
+    """Lay out models against strategies, with a mark for each trial."""
     cells: dict[str, dict[str, list[State]]] = defaultdict(lambda: defaultdict(list))
     for trial, state in states.items():
-        cells[f"{trial.model} ({trial.variant})" if trial.variant else trial.model][trial.strategy].append(state)
+        cells[trial.model_and_variant][trial.strategy].append(state)
     strategies = sorted({trial.strategy for trial in states}, key=lambda letter: (letter not in STRATEGIES, letter))
     grid = table("model", *strategies, left=1 + len(strategies))
     for model, row in cells.items():
@@ -66,34 +68,53 @@ def show_failures(terminal: Terminal, study: Study, records: Mapping[Trial, Reco
     by_cause = defaultdict(list)
     for trial, record in records.items():
         if record.failure:
-            by_cause[record.failure["cause"]].append(trial)
+            by_cause[record.failure.cause].append(trial)
     for cause, trials in by_cause.items():
         terminal.say(f"{some(trials, 3)} failed. {cause}", "red")
         terminal.say(f"  log:   {records[trials[0]].folder / FAILURE_LOG}\n  retry: {retry_command(study, *trials)}")
 
 
-def show_answer(terminal: Terminal, study: Study, report: dict[str, Any]) -> None:
-    terminal.say(f"\n{report['headline']}", "bold")
-    for sentence in report["answer"]:
+def show_remarks(terminal: Terminal, notes: list[str], warnings: list[str]) -> None:
+    for note in notes:
+        terminal.say(note)
+    for warning in warnings:
+        terminal.warn(warning)
+
+
+def show_answer(terminal: Terminal, study: Study, report: StoredReport) -> None:
+    terminal.say(f"\n{report.headline}", "bold")
+    for sentence in report.answer:
         terminal.say(f"- {sentence}")
-    for caution in report["cautions"]:
+    for caution in report.cautions:
         terminal.warn(caution)
     terminal.say(f"The report: {study.report / 'index.html'}")
 
 
 def show_results(terminal: Terminal, results: "pd.DataFrame", trials: list[Trial]) -> None:
-    """Ways against models."""
+    """Show the accuracy of each way with each model."""
     models = list(dict.fromkeys(trial.model for trial in trials))
     planned = Counter((trial.strategy, trial.augmentation, trial.budget, trial.model) for trial in trials)
     grid = table("way", "test set", "leak", *models, left=3)
     for _, way in results.groupby([*ARM, "test_set"], sort=False):
-        cells, (*arm, test_set) = [], way[[*ARM, "test_set"]].iloc[0]
-        for model in models:
-            runs, whole = way[way["model"] == model], planned[arm[0], arm[1], arm[2], model]
-            pooled = (runs["accuracy"] * runs["test_samples"]).sum() / max(1, runs["test_samples"].sum())
-            part = f" ({len(runs)}/{whole})" if len(runs) < whole else ""
-            cells.append(f"{pooled:.3f}{part}" if len(runs) else "-")
+        strategy, augmentation, budget, test_set = way[[*ARM, "test_set"]].iloc[0]
+        cells = [
+            _pooled_accuracy(way[way["model"] == model], planned[strategy, augmentation, budget, model])
+            for model in models
+        ]
         leak = furthest_leak(way["leak"])
-        grid.add_row(plain(arm_name(*arm)), test_set, leak, *cells, style="" if leak == "none" else "yellow")
+        grid.add_row(
+            plain(arm_name(strategy, augmentation, budget)),
+            test_set,
+            leak,
+            *cells,
+            style="" if leak == "none" else "yellow",
+        )
     terminal.say("\nTest accuracy, pooled over folds. A leak flatters the score of the part that it names.", "bold")
     terminal.show(grid)
+
+
+def _pooled_accuracy(runs: "pd.DataFrame", planned: int) -> str:
+    if runs.empty:
+        return "-"
+    pooled = (runs["accuracy"] * runs["test_samples"]).sum() / runs["test_samples"].sum()
+    return f"{pooled:.3f} ({len(runs)}/{planned})" if len(runs) < planned else f"{pooled:.3f}"

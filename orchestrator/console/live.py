@@ -7,8 +7,9 @@ from typing import Self
 from rich.console import Group
 from rich.live import Live
 
-from ..planning.estimates import Countdown
-from ..store.trials import Record, State, Trial
+from ..execution.countdown import Countdown
+from ..store.records import Record, State
+from ..store.trials import Trial
 from .displays import matrix_view
 from .terminal import Terminal, duration, plain
 
@@ -42,17 +43,19 @@ class LiveView:
 
     def changed(self, trial: Trial, before: Record, after: Record) -> None:
         self._untouched.discard(trial)
-        if (why := after.facts.get("hardware", {}).get("eager_because")) and trial.model not in self._eager:
+        why = after.progress and after.progress.hardware.eager_because
+        if why and trial.model not in self._eager:
             self._eager.add(trial.model)
             self._terminal.warn(f"{trial.model} trains eagerly, and so more slowly: {why}.")
         if after.failure:
-            self._terminal.say(f"{trial}: failed. {after.failure['cause']}", "red")
+            self._terminal.say(f"{trial}: failed. {after.failure.cause}", "red")
         if before.state == after.state:
             return
         # A short job can begin and end between two looks at its folder.
         if before.state != "running" and after.state in ("running", "finished"):
-            saved = len(before.facts.get("history", []))
-            began = f"resumed after epoch {saved}" if saved else "resumed" if before.facts else "started"
+            began = "resumed" if before.progress else "started"
+            if before.history:
+                began += f" after epoch {len(before.history)}"
             self._log(f"{trial}: {began}.")
         if after.state == "finished":
             self._finished += 1

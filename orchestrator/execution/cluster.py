@@ -24,7 +24,7 @@ _SURVEY_SECONDS = 300.0  # for Ray to connect and every node to answer
 
 @dataclass(frozen=True)
 class Address:
-    """Of a cluster's head. The host `auto` is the cluster that this machine is in."""
+    """Where a cluster's head is. The host `auto` is the cluster that this machine is in."""
 
     host: str
     port: int
@@ -49,7 +49,7 @@ class Address:
         return host if host == "auto" else f"{host}:{self.port}"
 
     def silence(self, seconds: float = 0.0, gives_up: Callable[[], object] = bool) -> str:
-        """Why the head doesn't answer within `seconds`; nothing once it does."""
+        """Say why the head doesn't answer within `seconds`, or nothing once it does."""
         deadline = time.monotonic() + seconds
         while self.host != "auto":
             try:

@@ -1,16 +1,18 @@
 """Starting the private Ray and its workers while `run` is still planning."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...data.errors import InputError
 from ...training.cards import visible_cards
 from ...training.recipe import parse_name
 from ..config.settings import Resources, Settings
 from ..planning.grid import grid
+from ..planning.selection import Wanted, select
 from ..scheduler.messages import Demand, Pool
 from ..scheduler.process import Scheduler, scheduling
-from ..store.matrix import Matrix, Only, select
+from ..store.matrix import Matrix
+from ..store.records import results_of
 from ..store.study import Study
 from ..store.trials import Trial
 from .resources import likely_pool
@@ -28,9 +30,11 @@ class HeadStart:
         self._stack.close()
 
 
-def start_early(study: Study, settings: Settings, asked: Resources, only: Only, stack: ExitStack) -> HeadStart | None:
+def start_early(
+    study: Study, settings: Settings, asked: Resources, wanted: Wanted, stack: ExitStack
+) -> HeadStart | None:
     """Start the workers that the study seems to need, if it seems to need any. They end with `stack` at the latest."""
-    if not (trials := _likely_trials(study, settings, only)):
+    if not (trials := _likely_trials(study, settings, wanted)):
         return None
     own = stack.enter_context(ExitStack())
     scheduler = own.enter_context(scheduling(study.ray_log, on_cluster=False))
@@ -41,16 +45,15 @@ def start_early(study: Study, settings: Settings, asked: Resources, only: Only, 
     return HeadStart(scheduler, pool, own)
 
 
-def _likely_trials(study: Study, settings: Settings, only: Only) -> list[Trial]:
+def _likely_trials(study: Study, settings: Settings, wanted: Wanted) -> list[Trial]:
     """Guess from the last run's matrix, which is quick, since it reads no image."""
     stored = Matrix.load(study)
-    changed = stored.changed_settings(settings.decisive()) if stored else []
+    changed = stored.settings.changes_to(settings) if stored else []
     finished = set()
-    if stored and not any(change.startswith("training.") for change in changed):
-        records = stored.records(study)
-        finished = {tuple(trial.axes.values()) for trial, record in records.items() if record.state == "finished"}
+    if stored and stored.settings.training == settings.decisive().training:
+        finished = {replace(trial, id="") for trial in results_of(stored.records(study))}
     try:
-        trials = select(stored.trials if stored and not changed else grid(settings, settings.matrix.folds), only)
+        trials = select(stored.trials if stored and not changed else grid(settings, settings.matrix.folds), wanted)
     except InputError:  # planning will say so, or finds folds that only the manifest knows
         return []
-    return [trial for trial in trials if tuple(trial.axes.values()) not in finished]
+    return [trial for trial in trials if replace(trial, id="") not in finished]

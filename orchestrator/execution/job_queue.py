@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Generic
 
 from ..scheduler.messages import Place
+from ..store.records import Failure, FailureKind
 from .card_book import CardBook
-from .failures import Failure, Kind
 from .resources import Slots
 from .work import JobType
 
 # How often one `run` tries a job whose fault may pass. The other kinds would only fail again.
-_ATTEMPTS: dict[Kind, int] = {"memory": 3, "killed": 3, "crash": 3, "card": 3, "card_memory": 3, "node": 20}
-_MAY_BE_THE_CARDS: tuple[Kind, ...] = ("card", "card_memory", "crash")
+_ATTEMPTS: dict[FailureKind, int] = {"memory": 3, "killed": 3, "crash": 3, "card": 3, "card_memory": 3, "node": 20}
+_MAY_BE_THE_CARDS: tuple[FailureKind, ...] = ("card", "card_memory", "crash")
 _MOST_CARDS_TRIED = 8
 _PROOF_SECONDS = 30.0
 _OTHER_CARD_SECONDS = 300.0  # that a job waits for an idle card, which on a shared cluster may never be offered
@@ -34,7 +34,7 @@ class Ticket(Generic[JobType]):
     need_bytes: float
     rank: int  # the longest job has the lowest
     has_failed: bool = False
-    attempts: Counter[Kind] = field(default_factory=Counter)
+    attempts: Counter[FailureKind] = field(default_factory=Counter)
     card_failures: _CardFailures = field(default_factory=_CardFailures)
     place: Place = field(default_factory=Place)  # of its latest attempt
     began_at: float = 0.0  # that attempt
@@ -122,7 +122,7 @@ class JobQueue(Generic[JobType]):
         if ticket.place.card:
             self._cards.note_end(ticket.place, is_finished=is_finished)
 
-    def _fail_on_card(self, ticket: Ticket[JobType], kind: Kind) -> bool:
+    def _fail_on_card(self, ticket: Ticket[JobType], kind: FailureKind) -> bool:
         """Return whether the job is to blame, which only failing on the other cards too can show."""
         place, model = ticket.place, ticket.job.model
         lacks_memory = kind == "card_memory"
@@ -170,6 +170,6 @@ class JobQueue(Generic[JobType]):
         return bool(untried)
 
 
-def _advice(model: str, kind: Kind) -> str:
+def _advice(model: str, kind: FailureKind) -> str:
     where = "any GPU" if kind == "card_memory" else "this machine's memory"
     return f"{model} does not seem to fit in {where}, even alone. Lower training.batch_size or training.image_size."

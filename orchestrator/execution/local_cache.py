@@ -7,7 +7,7 @@ from typing import Self
 from filelock import FileLock
 
 from ...data.cache import PixelCache
-from ...data.files import digest, replacing
+from ...data.files import digest, publishing, replacing
 from ..scheduler.probe import local_cache_root
 from ..store.study import Study
 
@@ -22,19 +22,18 @@ class LocalCache:
     def of(cls, study: Study, sizes: set[int], folder: str | None) -> Self:
         stats = {size: PixelCache(study.cache, size).pixel_file.stat() for size in sizes}
         marks = {size: digest(stat.st_size, stat.st_mtime_ns) for size, stat in stats.items()}
-        return cls(folder, digest(study.stamp()["id"], str(study.root)), marks)
+        return cls(folder, digest(study.stamp().id, str(study.root)), marks)
 
     def copy_of(self, shared: PixelCache) -> PixelCache:
-        """The first of a node's workers copies it, and the others wait."""
+        """Return this node's copy. The first of its workers makes it, and the others wait."""
         home = local_cache_root(self.folder) / self.study_id
         local = PixelCache(home / self.marks[shared.size], shared.size)
         with FileLock(home / "lock"):
             if not local.folder.exists():
                 for stale in [path for path in home.glob("*/") if path.name not in self.marks.values()]:
                     shutil.rmtree(stale)
-                (scratch := home / "partial").mkdir()
-                for file in (shared.index_file, shared.pixel_file):  # in this order, in case `plan` is adding to it
-                    with replacing(scratch / file.name) as copy:
-                        shutil.copyfile(file, copy)
-                scratch.rename(local.folder)
+                with publishing(local.folder) as fresh:
+                    for file in (shared.index_file, shared.pixel_file):  # in this order, in case `plan` is adding to it
+                        with replacing(fresh / file.name) as copy:
+                            shutil.copyfile(file, copy)
         return local

@@ -15,9 +15,9 @@ from ...training.cards import Card, check_cards
 from ...training.lease import Lease
 from ..scheduler.messages import Demand, Event, Node, Order, Place, Pool
 from ..scheduler.process import POLL_SECONDS, Scheduler
+from ..store.records import Failure
 from ..store.study import Study
 from .card_book import CardBook
-from .failures import Failure
 from .job_queue import JobQueue, Ticket
 from .resources import Slots
 from .work import JobType, Seat, Work, perform

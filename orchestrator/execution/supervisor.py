@@ -41,7 +41,7 @@ class Supervisor:
 
     @property
     def gave_up(self) -> str | None:
-        """Why the jobs that are left were not tried."""
+        """Return why the jobs that are left were not tried."""
         return self._scene.gave_up
 
     def see_through(

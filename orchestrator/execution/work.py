@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from ...training.lease import Lease, StoppedError
-from .failures import Failure, diagnose
+from ..store.records import Failure
+from .failures import diagnose
 
 _BEAT_SECONDS = 1.0
 

@@ -17,20 +17,20 @@ _TILE, _GAP, _HEADING = 112, 4, 26
 
 
 def write_contact_sheet(plan: Plan) -> Path:
-    """A row for each image, with the very views that training gets; the original comes first."""
+    """Draw a row for each image, with the original first and then the very views that training gets."""
     import torch
 
     from ...data.views import make_views, view_table
     from ...training.augmenter import Augmenter
 
-    dataset, names, step = plan.dataset, plan.settings.set_names, _TILE + _GAP
+    dataset, names, step = plan.inputs.dataset, plan.settings.set_names, _TILE + _GAP
     cache = PixelCache(plan.study.cache, max(plan.matrix.image_sizes))
-    shown, rows = stratified_order(dataset, dataset.by_content, 0)[:_IMAGES], cache.rows()
-    pixels = torch.from_numpy(cache.pixels()[[rows[content] for content in dataset.images["content"].iloc[shown]]])
+    shown = stratified_order(dataset, dataset.by_content, 0)[:_IMAGES]
+    pixels = torch.from_numpy(cache.pixels_of(dataset.images["content"].iloc[shown]))
     block = _HEADING + len(shown) * step
     sheet = Image.new("RGB", (_MOST_VIEWS * step + _GAP, len(names) * block), "white")
     for top, name in zip(range(0, sheet.height, block), names, strict=True):
-        chosen = plan.sets.get(name)
+        chosen = plan.inputs.sets.get(name)
         count = min(chosen.copies + 1, _MOST_VIEWS) if chosen else VIEWS
         image, view = np.divmod(np.arange(len(shown) * count), count)
         if chosen:
@@ -38,7 +38,7 @@ def write_contact_sheet(plan: Plan) -> Path:
             made = augmenter(pixels[image], image, view)
         else:
             made = make_views(pixels[image], torch.from_numpy(view), view_table(cache.size, pixels.device))
-        heading = f"{name}: the original, then {in_words(plan.matrix.settings['augmentations'].get(name))}"
+        heading = f"{name}: the original, then {in_words(plan.matrix.settings.own_sets.get(name))}"
         ImageDraw.Draw(sheet).text((_GAP, top + 6), heading, "black", ImageFont.load_default(13))
         resampling = Image.Resampling.NEAREST if cache.size < _TILE else Image.Resampling.BICUBIC
         for tile, row, column in zip(made.numpy(), image.tolist(), view.tolist(), strict=True):

@@ -3,14 +3,11 @@
 from dataclasses import replace
 
 from ...data.dataset import Dataset, load_dataset
-from ...data.errors import InputError, counted, nearest, refuse, some
+from ...data.errors import InputError, concerning, counted, nearest, refuse, some
 from ...data.parallel import Track
 from ...data.reading.listing import Source
-from ..config.settings import DataSettings, resolve_path
-from ..store.matrix import Matrix
-from ..store.parquet import read_mark
+from ..config.settings import DataSettings, existing_path
 from ..store.study import Study
-from ..store.trials import EXTERNAL, Record
 from .relatives import known_to_study
 
 
@@ -20,16 +17,16 @@ def load_external(
     """Read like the study's own images, but without those that the study has too."""
     assert data.external
     own_notes: list[str] = []
-    source = replace(source, images=resolve_path(study.root, data.external), group=data.external_group, fold_column="")
-    try:
+    with concerning("data.external"):
+        source = replace(
+            source, images=existing_path(study.root, data.external), group=data.external_group, fold_column=""
+        )
         external = load_dataset(source, study.cache, sizes, own_notes, track, name="external")
         refuse(
             f"the class {name!r} is not one of the study's.{nearest(name, dataset.classes)}"
             for name in external.classes
             if name not in dataset.classes
         )
-    except InputError as error:
-        raise InputError(*(f"data.external: {p.removeprefix('data.images: ')}" for p in error.problems)) from None
     images = external.images
     if (known := known_to_study(study, data, dataset, external, track)).all():
         raise InputError("data.external: every image is also in the study, so it is no external test.")
@@ -48,7 +45,3 @@ def load_external(
         )
     notes += [f"External set: {note}" for note in own_notes]
     return replace(external, images=images)
-
-
-def is_scored(matrix: Matrix, record: Record) -> bool:
-    return matrix.external is not None and read_mark(record.folder / EXTERNAL) == matrix.external

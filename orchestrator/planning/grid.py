@@ -2,23 +2,24 @@
 
 from itertools import product
 
-from ...data.strategies import BUDGETED, CONTROLS, PAPER_AUGMENTATION, WHOLE_BUDGET
+from ...data.controls import CONTROLS
+from ...data.strategies import PAPER_AUGMENTATION, STRATEGIES, WHOLE_BUDGET
 from ..config.settings import Settings
 from ..store.trials import Trial
 
 
 def grid(settings: Settings, folds: int) -> list[Trial]:
-    """Without their identities."""
+    """List the trials, which have no identities yet."""
     chosen, sets = settings.matrix, settings.set_names
-    arms = [
-        (letter, PAPER_AUGMENTATION if letter == "B" else name, budget)  # B is the same whatever the set
-        for budget, name, letter in product(chosen.budgets, sets, chosen.strategies)
-        if budget == WHOLE_BUDGET or letter in BUDGETED
-    ]
+    arms = []
+    for budget, set_name, letter in product(chosen.budgets, sets, chosen.strategies):
+        strategy = STRATEGIES[letter]
+        if budget == WHOLE_BUDGET or strategy.takes_budgets:
+            arms.append((letter, set_name if strategy.is_augmented else PAPER_AUGMENTATION, budget))
     arms += [(letter, sets[0], WHOLE_BUDGET) for letter, control in CONTROLS.items() if control.name in chosen.controls]
     others = list(product(chosen.models, range(1, chosen.repeats + 1), range(1, folds + 1)))
     return [
-        Trial(letter, model, fold, repeat, "", name, budget)
-        for letter, name, budget in dict.fromkeys(arms)
+        Trial(letter, model, fold, repeat, augmentation=set_name, budget=budget)
+        for letter, set_name, budget in dict.fromkeys(arms)
         for model, repeat, fold in others
     ]

@@ -2,66 +2,81 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from ...data.augmentations import Augmentation
 from ...data.dataset import Dataset, load_dataset
-from ...data.errors import InputError, collecting, nearest, some
+from ...data.dataset_summary import DatasetSummary
+from ...data.errors import FetchError, InputError, collecting, concerning, nearest, some
 from ...data.parallel import Track
 from ...data.reading.listing import Source
 from ...data.splitting.splits import Deal, stored_deals
 from ...training.recipe import SMALL_CNN, ModelSpec
-from ..config.settings import DataSettings, Settings, resolve_path
-from ..config.settings_file import read_settings
+from ..config.settings import DataSettings, Settings, existing_path
 from ..store.model_files import stored_model
 from ..store.study import Study
-from .augmentation_sets import stored_set
+from .augmentation_sets import with_stored_function
 from .external import load_external
 from .relatives import explain_chaining, with_families
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Inputs:
+    study: Study
     settings: Settings
     models: dict[str, ModelSpec]
     sets: dict[str, Augmentation]  # but the paper's
     dataset: Dataset
+    summary: DatasetSummary
     external: Dataset | None
-    about_families: dict[str, Any]
     deals: dict[Path, Deal]  # for each repeat
 
+    @property
+    def folds(self) -> int:
+        return self.dataset.given_folds or self.settings.matrix.folds
 
-def checked_inputs(study: Study, notes: list[str], track: Track, only_size: int | None = None) -> Inputs:
-    """With `only_size`, the images are decoded at that size, and the models and the external set are left alone."""
-    problems: list[str] = []
+
+def checked_inputs(
+    study: Study, settings: Settings, problems: list[str], notes: list[str], track: Track, only_size: int | None = None
+) -> Inputs:
+    """Check all that the settings name, and refuse what is wrong together with the `problems` found so far.
+
+    With `only_size`, the images are decoded at that size, and the models and the external set are left alone.
+    """
     with FileLock(study.root / ".plan.lock"):
-        settings = read_settings(study.settings_file, problems)
         models, sizes = ({}, [only_size]) if only_size else _models(study, settings, problems, notes)
         sets = {}
-        for name in (name for name in settings.set_names if name in settings.augmentations):
-            with collecting(problems):
-                sets[name] = stored_set(study, name, settings.augmentations[name], sizes[0])
+        for name, written in settings.own_sets.items():
+            with collecting(problems), concerning(f"augmentations.{name}.function"):
+                sets[name] = with_stored_function(study, written, sizes[0])
         with collecting(problems):
             data, source = settings.data, _source_of(study, settings.data)
             dataset = load_dataset(source, study.cache, sizes, notes, track)
             problems += _misfits(settings, dataset)
             if problems:  # don't keep the user waiting for a search
                 data = data.model_copy(update={"families": "off"})
-            dataset, about_families = with_families(study, data, dataset, notes, track)
+            dataset, summary = with_families(study, data, dataset, notes, track)
             wants_external = data.external and not only_size
             external = load_external(study, data, source, dataset, sizes, notes, track) if wants_external else None
             if not problems:
-                deals = _deals(study, settings, dataset, about_families["units_before_families"])
-                return Inputs(settings, models, sets, dataset, external, about_families, deals)
+                return Inputs(
+                    study=study,
+                    settings=settings,
+                    models=models,
+                    sets=sets,
+                    dataset=dataset,
+                    summary=summary,
+                    external=external,
+                    deals=_deals(study, settings, dataset, summary.units_before_families),
+                )
     raise InputError(*problems)
 
 
 def _models(
     study: Study, settings: Settings, problems: list[str], notes: list[str]
 ) -> tuple[dict[str, ModelSpec], list[int]]:
-    """And the sizes to decode the images at."""
+    """Return the models, and the sizes to decode the images at."""
     training, names = settings.training, settings.matrix.models
     problems += [
         f"training.weights: {name!r} is not in matrix.models.{nearest(name, names)}"
@@ -72,8 +87,12 @@ def _models(
         training = training.model_copy(update={"pretrained": False})
     models, sizes_are_sure = {}, not problems
     for name in names:
-        with collecting(problems):
-            models[name] = stored_model(study, name, training)
+        with collecting(problems), concerning("matrix.models"):
+            try:
+                models[name] = stored_model(study, name, training)
+            except FetchError as error:
+                cure = "Name a local file under [training.weights], or set training.pretrained = false."
+                raise InputError(f"{error} {cure}") from error
     if SMALL_CNN in models and training.pretrained and not models[SMALL_CNN].weights:
         notes.append(f"{SMALL_CNN} has no pretrained weights: it trains from scratch.")
     # A tiny size still finds the images that can't be decoded.
@@ -91,11 +110,12 @@ def _deals(study: Study, settings: Settings, dataset: Dataset, units_before_fami
 
 def _source_of(study: Study, data: DataSettings) -> Source:
     options = data.model_dump(include={field.name for field in fields(Source)} - {"images"})
-    return Source(resolve_path(study.root, data.images), **options)
+    with concerning("data.images"):
+        return Source(existing_path(study.root, data.images), **options)
 
 
 def _misfits(settings: Settings, dataset: Dataset) -> list[str]:
-    """Settings that contradict the data."""
+    """Name the settings that contradict the data."""
     weights, positive, classes = settings.training.class_weights, settings.data.positive, dataset.classes
     named = [("data.positive", positive)] if positive else []
     named += [("training.class_weights", name) for name in weights] if isinstance(weights, dict) else []

@@ -5,22 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.augmentations import Augmentation
-from ...data.dataset import Dataset
+from ...data.controls import CONTROLS, VARIED
 from ...data.errors import counted
 from ...data.files import digest
 from ...data.parallel import Track
-from ...data.splitting.split_rules import SplitRule
-from ...data.splitting.splits import Deal, missing_classes
-from ...data.strategies import BY_IMAGE, TEST
-from ...training.recipe import Recipe
-from ..config.settings import Settings
+from ...data.splitting.splits import missing_classes
+from ...data.strategies import TEST, UNAUGMENTED
+from ..config.settings import BUDGETED, Settings
+from ..config.settings_file import read_settings
 from ..store.matrix import Matrix
 from ..store.study import Study
 from ..store.trials import Trial
 from .grid import grid
-from .identities import identify
-from .inputs import checked_inputs
+from .inputs import Inputs, checked_inputs
+from .planned_trials import PlannedTrial, plan_trials
 
 _SOUNDS_NEGATIVE = re.compile(
     r"^(no|not|non|0|false)([^a-z0-9]|$)|^non|normal(?<!abnormal)|benign|neg|control|inflam|healthy(?<!unhealthy)"
@@ -30,61 +28,57 @@ _SOUNDS_POSITIVE = re.compile("tumou?r|cancer|carcinoma|malignant|melanoma|metas
 
 @dataclass(frozen=True)
 class Plan:
-    study: Study
-    settings: Settings
-    dataset: Dataset
-    external: Dataset | None
-    recipe: Recipe
-    sets: dict[str, Augmentation]  # but the paper's
+    inputs: Inputs
     matrix: Matrix
-    rules: dict[Trial, SplitRule]
-    part_sizes: dict[Trial, tuple[int, ...]]
-    leads: dict[Trial, Trial]
+    trials: dict[Trial, PlannedTrial]
     notes: list[str]
     warnings: list[str]
 
+    @property
+    def study(self) -> Study:
+        return self.inputs.study
+
+    @property
+    def settings(self) -> Settings:
+        return self.inputs.settings
+
+    def with_leads(self, trials: list[Trial]) -> list[Trial]:
+        """Put the trials that these can't run without in front of them."""
+        leads = [lead for trial in trials if (lead := self.trials[trial].lead)]
+        return list(dict.fromkeys([*leads, *trials]))
+
 
 def make_plan(study: Study, track: Track) -> Plan:
-    """Fetches weights, fills the pixel cache and stores the splits as needed, but touches no trial."""
+    """Fetch weights, fill the pixel cache and store the splits as needed, but touch no trial."""
     notes: list[str] = []
-    inputs = checked_inputs(study, notes, track)
-    settings, models, sets, dataset, external = (
-        inputs.settings,
-        inputs.models,
-        inputs.sets,
-        inputs.dataset,
-        inputs.external,
+    problems: list[str] = []
+    inputs = checked_inputs(study, read_settings(study.settings_file, problems), problems, notes, track)
+    settings, dataset = inputs.settings, inputs.dataset
+    planned = plan_trials(_wanted_trials(inputs, notes), inputs)
+    matrix = Matrix(
+        trials=list(planned),
+        settings=settings.decisive(),
+        classes=dataset.classes,
+        positive=_positive(settings.data.positive, dataset.classes, notes),
+        models=inputs.models,
+        dataset=inputs.summary,
+        external=digest(inputs.external.images.to_numpy().tolist()) if inputs.external else None,
+        functions={name: own.function for name, own in inputs.sets.items() if own.function},
     )
-    chosen, recipe, about_families = settings.matrix, settings.training.recipe(dataset.classes), inputs.about_families
-    trials = grid(settings, dataset.given_folds or chosen.folds)
-    if BY_IMAGE.name in chosen.controls and (chosen.split_by == "image" or dataset.images["unit"].is_unique):
-        notes.append(f"The control {BY_IMAGE.name} is left out: C is split by image already.")
-        trials = [trial for trial in trials if trial.strategy != BY_IMAGE.letter]
-    if chosen.largest_budget:
-        notes.append(f"Budgets train only B and C, each filled up to {chosen.samples_per_budget:,} samples.")
-    found = identify(trials, chosen, dataset, inputs.deals, sets, models, recipe)
+    return Plan(inputs, matrix, planned, notes, _warnings(inputs))
 
-    named = dataset.images.iloc[dataset.by_content]
-    about_dataset = about_families | {
-        "images": len(named),
-        "units": int(dataset.units.max()) + 1,
-        "has_groups": dataset.has_groups,
-        "has_given_folds": bool(dataset.given_folds),
-        "bits": dataset.bits,
-        "digest": dataset.digest,
-        "names": digest(named["path"].tolist(), named["unit"].tolist()),
-    }
-    positive = _positive(settings.data.positive, dataset.classes, notes)
-    external_digest = digest(external.images.to_numpy().tolist()) if external else None
-    functions = {name: augmentation.function for name, augmentation in sets.items() if augmentation.function}
-    about = (dataset.classes, positive, models, about_dataset, external_digest, functions)
-    matrix = Matrix(list(found.rules), settings.decisive(), *about)
-    warnings = _warnings(settings, dataset, list(inputs.deals.values()))
-    if about_families["copies"]:
-        warnings.append(
-            "The images include copies, so B is not truly unaugmented. data.one_per_family = true makes it so."
-        )
-    return Plan(study, settings, dataset, external, recipe, sets, matrix, **vars(found), notes=notes, warnings=warnings)
+
+def _wanted_trials(inputs: Inputs, notes: list[str]) -> list[Trial]:
+    chosen, trials = inputs.settings.matrix, grid(inputs.settings, inputs.folds)
+    is_by_image = chosen.split_by == "image" or inputs.dataset.images["unit"].is_unique
+    for control in CONTROLS.values():
+        if control.name in chosen.controls and control.ignores_units and is_by_image:
+            notes.append(f"The control {control.name} is left out: {VARIED.letter} is split by image already.")
+            trials = [trial for trial in trials if trial.strategy != control.letter]
+    if chosen.largest_budget:
+        strategies = " and ".join(BUDGETED)
+        notes.append(f"Budgets train only {strategies}, each filled up to {chosen.samples_per_budget:,} samples.")
+    return trials
 
 
 def _positive(chosen: str | None, classes: list[str], notes: list[str]) -> str | None:
@@ -99,7 +93,8 @@ def _positive(chosen: str | None, classes: list[str], notes: list[str]) -> str |
     return positive
 
 
-def _warnings(settings: Settings, dataset: Dataset, deals: list[Deal]) -> list[str]:
+def _warnings(inputs: Inputs) -> list[str]:
+    dataset, deals = inputs.dataset, list(inputs.deals.values())
     warnings = []
     if not dataset.has_groups:
         warnings.append(
@@ -119,4 +114,9 @@ def _warnings(settings: Settings, dataset: Dataset, deals: list[Deal]) -> list[s
             where = f"In repeat {repeat}, some" if len(deals) > 1 else "Some"
             more = f"; and {len(gaps) - 3} more" if len(gaps) > 3 else ""
             warnings.append(f"{where} parts lack a class that too few units have: {'; '.join(gaps[:3])}{more}.")
+    if inputs.summary.copies:
+        warnings.append(
+            f"The images include copies, so {UNAUGMENTED.letter} is not truly unaugmented. "
+            "data.one_per_family = true makes it so."
+        )
     return warnings

@@ -1,79 +1,90 @@
 """Gathering a study's finished trials into the tables that the analysis takes."""
 
 from collections import defaultdict
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ...analysis.evidence import Evidence
+from ...analysis.evidence import Arm, Design, Evidence
 from ...data.cache import PixelCache
 from ...data.errors import InputError
 from ...data.strategies import STRATEGIES
-from ..planning.external import is_scored
 from ..store.matrix import Matrix
-from ..store.parquet import read_parquet, read_predictions
+from ..store.parquet import has_scored_external, read_parquet, read_predictions
+from ..store.records import Record, results_of
 from ..store.results import results_table
 from ..store.study import Study
-from ..store.trials import EXTERNAL, PREDICTIONS, Record, Trial
+from ..store.trials import EXTERNAL, PREDICTIONS, Trial
 
 
 def load_finished(study: Study) -> tuple[Matrix, dict[Trial, Record]]:
-    """The current matrix and all its records; refuses a study with no results."""
+    """Return the current matrix and all its records, or refuse a study with no results."""
     matrix = Matrix.load(study)
     records = matrix.records(study, study.live_lease()) if matrix else {}
     if not matrix or not has_findings(records):
-        but = " but controls" * any(record.state == "finished" for record in records.values())
+        but = " but controls" if results_of(records) else ""
         raise InputError(f"{study.root} has no finished trials yet{but}. Start with `augsweep run`.")
     return matrix, records
 
 
 def has_findings(records: dict[Trial, Record]) -> bool:
-    """Controls say nothing by themselves."""
-    return any(record.state == "finished" and trial.strategy in STRATEGIES for trial, record in records.items())
+    """Tell whether any strategy has a finished trial. Controls say nothing by themselves."""
+    return any(trial.strategy in STRATEGIES for trial in results_of(records))
 
 
 def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Evidence:
-    finished = {trial: record for trial, record in records.items() if record.state == "finished"}
-    files: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for trial, record in finished.items():
-        for name in (PREDICTIONS, EXTERNAL) if is_scored(matrix, record) else (PREDICTIONS,):
-            files[name, trial.strategy, trial.model, trial.augmentation, trial.budget].append(record.folder / name)
+    results, images = results_of(records), read_parquet(study.images_file)
+    by_arm: dict[Arm, list[Record]] = defaultdict(list)
+    for trial in results:
+        by_arm[Arm(trial.strategy, trial.model, trial.augmentation, trial.budget)].append(records[trial])
 
-    images = read_parquet(study.images_file)
+    def predictions(arm: Arm) -> pd.DataFrame:
+        return read_predictions([record.folder / PREDICTIONS for record in by_arm[arm]], matrix.classes)
 
-    def read(*key: str) -> pd.DataFrame:
-        return read_predictions(files[key], matrix.classes)
+    def external_predictions(arm: Arm) -> pd.DataFrame:
+        scored = [record for record in by_arm[arm] if has_scored_external(record, matrix.external)]
+        return read_predictions([record.folder / EXTERNAL for record in scored], matrix.classes)
 
     def pictures(places: np.ndarray) -> np.ndarray | None:
-        cache = PixelCache(study.cache, max(matrix.image_sizes))
-        rows = images["content"].iloc[places].map(cache.rows())
-        return None if rows.isna().any() else np.array(cache.pixels()[rows.to_numpy(int)])
+        try:
+            return PixelCache(study.cache, max(matrix.image_sizes)).pixels_of(images["content"].iloc[places])
+        except KeyError:  # the cache has been deleted
+            return None
 
     epochs = [
-        trial.axes | {"epoch": number} | epoch
-        for trial, record in finished.items()
-        for number, epoch in enumerate(record.facts["history"], 1)
+        trial.axes | {"epoch": number} | vars(epoch)
+        for trial, result in results.items()
+        for number, epoch in enumerate(result.history, 1)
     ]
     return Evidence(
         name=study.root.name,
-        settings=matrix.settings,
-        models={name: {"image_size": m.image_size, "pretrained": bool(m.weights)} for name, m in matrix.models.items()},
-        classes=matrix.classes,
-        positive=matrix.positive,
-        has_groups=matrix.dataset["has_groups"],
-        has_given_folds=matrix.dataset["has_given_folds"],
-        family_source=matrix.dataset.get("family_source", "off"),
-        copies=matrix.dataset.get("copies", 0),
+        design=_design(matrix),
         images=images,
         planned=pd.DataFrame([trial.axes for trial in matrix.trials]),
-        runs=results_table(matrix, finished),
-        trials=pd.DataFrame([t.axes | r.facts["counts"] | r.facts["versions"] for t, r in finished.items()]),
+        runs=results_table(matrix, records),
+        trials=pd.DataFrame([trial.axes | result.counts | result.versions for trial, result in results.items()]),
         epochs=pd.DataFrame(epochs),
-        predictions=partial(read, PREDICTIONS),
+        predictions=predictions,
         external_images=read_parquet(study.external_file) if matrix.external else None,
-        external_predictions=partial(read, EXTERNAL),
+        external_predictions=external_predictions,
         pictures=pictures,
         was_screened=study.screened_file.exists(),
+    )
+
+
+def _design(matrix: Matrix) -> Design:
+    settings = matrix.settings
+    return Design(
+        classes=matrix.classes,
+        positive=matrix.positive,
+        dataset=matrix.dataset,
+        models=matrix.models,
+        recipe=matrix.recipe,
+        sets={name: settings.own_sets.get(name) for name in settings.set_names},
+        strategies=settings.matrix.strategies,
+        repeats=settings.matrix.repeats,
+        seed=settings.matrix.seed,
+        is_split_by_unit=settings.matrix.split_by == "unit",
+        budget_samples=settings.matrix.samples_per_budget,
+        one_per_family=settings.data.one_per_family,
     )

@@ -29,7 +29,7 @@ class Census:
         self._has_lost_one, self._next_recheck = False, 0.0
 
     def take(self) -> list[Node]:
-        """The nodes that could be given a job. Announces them if they have changed."""
+        """Return the nodes that could be given a job, and announce them if they have changed."""
         with self._lock:
             known, deadline = self._nodes or {}, time.monotonic() + _ANSWER_SECONDS
             settled = set(known)
@@ -47,7 +47,7 @@ class Census:
             return list(nodes.values())
 
     def has_lost_a_node(self) -> bool:
-        """Calls each node, since Ray reports a worker's death long before it gives up on the worker's node."""
+        """Call each node, since Ray reports a worker's death long before it gives up on the worker's node."""
         try:
             if not self._has_lost_one:
                 calls = [_on(key, lambda: None) for key in self._nodes or {}]

@@ -19,7 +19,7 @@ _NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_fir
 
 
 def private_environment() -> dict[str, str]:
-    """Must be in place before Ray is imported."""
+    """Return the environment for a private Ray. It must be in place before Ray is imported."""
     own = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_AUTH", "RAY_ADDRESS"))}
     # Without a token, any user of this machine could run code as us.
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -27,19 +27,19 @@ def private_environment() -> dict[str, str]:
 
 
 def cluster_environment() -> dict[str, str]:
-    """The same for a cluster, whose token is the user's."""
+    """Return the environment for a cluster, whose token is the user's."""
     return ({"RAY_AUTH_MODE": "token"} if has_token() else {}) | dict(os.environ) | _DISCREET
 
 
 def has_token() -> bool:
-    """In one of the places where Ray looks."""
+    """Tell whether there is a token in one of the places where Ray looks."""
     return any(map(os.environ.get, ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"))) or (
         Path("~/.ray/auth_token").expanduser().is_file()
     )
 
 
 def disable_api_server() -> None:
-    """It is what sends the metadata requests, and no option turns it off."""
+    """Keep Ray from starting what sends the metadata requests. No option turns it off."""
     import ray
     from ray._private.node import Node
 
@@ -55,7 +55,7 @@ def start_private_ray(cpus: int, gpus: int, scratch: Path) -> None:
     from ray._private.node import Node
 
     disable_api_server()
-    Node.start_monitor = lambda *_: None  # the autoscaler, which has nothing to scale here
+    Node.start_monitor = lambda self: None  # the autoscaler, which has nothing to scale here
     ray.init(
         address="local",  # or it joins any cluster that it finds
         include_dashboard=False,

@@ -28,7 +28,7 @@ class Needs:
 
 
 def build() -> str:
-    """augsweep's version and a hash of its code, since two checkouts of one version can differ."""
+    """Return augsweep's version and a hash of its code, since two checkouts of one version can differ."""
     hasher = hashlib.sha256()
     for package in _PACKAGES:
         spec = find_spec(f"augsweep.{package}")
@@ -39,7 +39,7 @@ def build() -> str:
 
 
 def local_cache_root(local_folder: str | None) -> Path:
-    """Where this node keeps its copies of pixel caches. Nobody else may read them."""
+    """Return where this node keeps its copies of pixel caches. Nobody else may read them."""
     root = Path(os.path.expandvars(local_folder or tempfile.gettempdir())).expanduser() / f"augsweep-{os.getuid()}"
     root.mkdir(0o700, parents=True, exist_ok=True)
     if root.lstat().st_uid != os.getuid():
@@ -48,7 +48,7 @@ def local_cache_root(local_folder: str | None) -> Path:
 
 
 def problem(needs: Needs) -> str:
-    """What is wrong, as the rest of a sentence that begins with the node's name; or nothing."""
+    """Say what is wrong, if anything, as the rest of a sentence that begins with the node's name."""
     try:
         own = build()
     except (ModuleNotFoundError, PackageNotFoundError, AssertionError):

@@ -41,7 +41,7 @@ def spawned(module: str, arguments: Sequence[str], **options: Any) -> Iterator["
 
 @contextmanager
 def as_spawned() -> Iterator[Path]:
-    """The child's side: yields the scratch folder, and ends the session with the block or with the parent."""
+    """Yield the child's scratch folder, and end its session with the block or with the parent."""
     scratch = Path.cwd()
     if os.getsid(0) != os.getpid() or not scratch.name.startswith("augsweep-"):
         raise RuntimeError("Only augsweep itself may start this module.")

@@ -60,7 +60,7 @@ class Driver:
 
 
 class OnDemand(Searcher):
-    """Keeps as many of Tune's trials open as the driver asks for."""
+    """It keeps as many of Tune's trials open as the driver asks for."""
 
     def __init__(self, driver: Driver) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class OnDemand(Searcher):
 
 
 class Relay(tune.Callback):
-    """Passes the workers' events to the driver, and its orders back."""
+    """It passes the workers' events to the driver, and its orders back."""
 
     def __init__(self, driver: Driver, census: Census | None) -> None:
         self._driver, self._census = driver, census

@@ -23,28 +23,27 @@ _NETWORK_SIDE, _PIXELS_SIDE = 96, 64
 
 
 def network_for(study: Study, settings: Settings, features: str | None) -> ModelSpec | None:
-    """None stands for pixels."""
+    """Return the network whose features are used, or None for pixels."""
     training = settings.training
     is_pretrained = training.pretrained and settings.matrix.models != (SMALL_CNN,)
     if (name := features or (QUICK_NETWORK if is_pretrained else PIXELS)).lower() == PIXELS:
         return None
+    frozen = training.model_copy(update={"pretrained": True, "image_size": _NETWORK_SIDE})
     try:
-        spec = stored_model(study, name, training.model_copy(update={"pretrained": True, "image_size": _NETWORK_SIDE}))
+        spec = stored_model(study, name, frozen)
     except InputError as error:
-        cause = str(error).removeprefix("matrix.models: ").partition(" Name a local file")[0]
-        raise InputError(f"--features: {cause} `--features {PIXELS}` needs no network.") from None
+        raise InputError(f"--features: {error} `--features {PIXELS}` needs no network.") from None
     if not spec.weights:
         raise InputError(f"--features: {name} has no pretrained weights. Use `{PIXELS}`, or a model that has.")
     return spec
 
 
 def working_size(settings: Settings, network: ModelSpec | None) -> int:
-    """At which the images are transformed."""
+    """Return the size at which the images are transformed."""
     return network.image_size if network else min(settings.training.image_size or _PIXELS_SIDE, _PIXELS_SIDE)
 
 
 def features_of(
-    study: Study,
     inputs: Inputs,
     network: ModelSpec | None,
     pool: np.ndarray,
@@ -52,10 +51,10 @@ def features_of(
     gpus: int | None,
     track: Track,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Of the pool's originals, and by transform of a copy of each that is `trained` on."""
-    settings, cache = inputs.settings, PixelCache(study.cache, working_size(inputs.settings, network))
-    rows = cache.rows()
-    pixels = np.asarray(cache.pixels()[[rows[content] for content in inputs.dataset.images["content"].iloc[pool]]])
+    """Compute the features of the pool's originals, and by transform of a copy of each that is `trained` on."""
+    study, settings = inputs.study, inputs.settings
+    cache = PixelCache(study.cache, working_size(settings, network))
+    pixels = cache.pixels_of(inputs.dataset.images["content"].iloc[pool])
     arms = {name: Augmentation(**{name: value}) for name, value in TRANSFORMS.items()}
     arms |= {f"set {name}": own for name, own in inputs.sets.items()}
     augmenters = [

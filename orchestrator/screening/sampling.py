@@ -23,13 +23,13 @@ TRANSFORMS: dict[str, Any] = dict.fromkeys(TURNS, True) | USUAL_STRENGTHS
 
 
 def pool_of(dataset: Dataset, deal: Deal, seed: int) -> np.ndarray:
-    """The images that it may look at. The first fold's test part is left unseen."""
+    """Return the images that it may look at. The first fold's test part is left unseen."""
     allowed = deal.positions(dataset)[deal.image_parts[0] != TEST]
     return stratified_order(dataset, allowed, seed_from(seed, "screen"))[:MOST_IMAGES]
 
 
 def draw_rounds(dataset: Dataset, pool: np.ndarray, train_images: int | None, seed: int) -> list[Holdout]:
-    """Positions in `pool`. A round trains on images of some units, and tests on all images of the others."""
+    """Draw positions in `pool`. A round trains on images of some units, and tests on all images of the others."""
     classes = len(dataset.classes)
     wanted = train_images or min(max(_USUAL_TRAINING_IMAGES, _PER_CLASS * classes), len(pool) // 2)
     if not classes <= wanted <= 0.8 * len(pool):
@@ -56,7 +56,7 @@ def draw_rounds(dataset: Dataset, pool: np.ndarray, train_images: int | None, se
 
 
 def suggested_set(rows: pd.DataFrame) -> dict[str, Any]:
-    """Of the transforms that neither harm nor cost a point: turns that make none that does, and the best others."""
+    """Combine the transforms that neither harm nor cost a point: turns that stay safe together, and the best others."""
     single = rows[rows["transform"].isin(list(TRANSFORMS))].sort_values("beyond_duplicate", ascending=False)
     is_safe = (single["verdict"] != "harms") & (single["beyond_duplicate"] > -_TOLERATED_LOSS)
     unsafe, chosen = {TURNS.get(name) for name in single.loc[~is_safe, "transform"]}, {}

@@ -14,9 +14,10 @@ from .study import Study
 
 
 def stored_model(study: Study, name: str, training: TrainingSettings) -> ModelSpec:
+    """Return the model, and fetch its weights first if the study doesn't have them."""
     file = resolve_path(study.root, training.weights[name]) if name in training.weights else None
     if file and not file.is_file():
-        raise InputError(f"training.weights: {file} does not exist.")
+        raise InputError(f"{file}, which training.weights names, does not exist.")
     origin = file_digest(file) if file else training.pretrained
     card = study.models / f"{digest(name, training.image_size, origin)}.json"
     if stored := read_json(card):

@@ -9,14 +9,15 @@ import pyarrow.parquet as pq
 
 from ...data.dataset import Dataset
 from ...data.files import replacing
-from ...data.splitting.splits import Samples
+from ...data.samples import Samples, Split
 from ...data.strategies import PARTS
-from .trials import PREDICTIONS, SAMPLES, Trial
+from .records import Record
+from .trials import EXTERNAL, PREDICTIONS, SAMPLES, Trial
 
 _MARK = b"augsweep"
 
 
-def write_samples(folder: Path, staging: Path, trial: Trial, dataset: Dataset, split: tuple[Samples, ...]) -> None:
+def write_samples(folder: Path, staging: Path, trial: Trial, dataset: Dataset, split: Split) -> None:
     every = Samples(np.concatenate([part.images for part in split]), np.concatenate([part.views for part in split]))
     parts = _coded(np.repeat(np.arange(len(PARTS)), [len(part) for part in split]), list(PARTS))
     columns = _axes(trial, len(every)) | {"part": parts} | _describe(dataset, every)
@@ -37,7 +38,7 @@ def prediction_table(trial: Trial, dataset: Dataset, test: Samples, logits: np.n
 
 
 def read_predictions(files: list[Path], classes: list[str]) -> pd.DataFrame:
-    """Only the columns that can't be looked up by path."""
+    """Read only the columns that can't be looked up by path."""
     columns = ["path", "view", "repeat", "fold", *(f"logit_{name}" for name in classes)]
     tables = [pq.ParquetFile(file, read_dictionary=["path"]).read(columns) for file in files]
     return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
@@ -50,7 +51,7 @@ def read_parquet(file: Path) -> pd.DataFrame:
 def write_parquet(
     table: pa.Table | pd.DataFrame, file: Path, staging: Path | None = None, mark: str | None = None
 ) -> None:
-    """`mark` says what the table was made from, for `read_mark`."""
+    """Write the table. `mark` says what it was made from, for `read_mark`."""
     with replacing(file, staging) as scratch, scratch.open("wb") as opened:
         pq.write_table(
             pa.table(table).replace_schema_metadata({_MARK: mark} if mark else None), opened, compression="zstd"
@@ -62,6 +63,11 @@ def read_mark(file: Path) -> str | None:
         return (pq.ParquetFile(file).schema_arrow.metadata or {}).get(_MARK, b"").decode()
     except (FileNotFoundError, pa.ArrowInvalid):
         return None
+
+
+def has_scored_external(record: Record, external: str | None) -> bool:
+    """Tell whether the trial has predictions for the external set with this digest."""
+    return external is not None and read_mark(record.folder / EXTERNAL) == external
 
 
 def _axes(trial: Trial, rows: int) -> dict[str, pa.Array]:

@@ -1,14 +1,13 @@
 """results.csv: a row for each finished run."""
 
-from typing import Any
-
 import pandas as pd
 
 from ...analysis.stats.metrics import run_metrics
 from ...data.files import replacing
 from .matrix import Matrix
+from .records import Record, Result, results_of
 from .study import Study
-from .trials import Record, Trial
+from .trials import Trial
 
 COLUMNS = (
     *("strategy", "test_set", "model", "fold", "repeat", "augmentation", "budget"),
@@ -18,35 +17,34 @@ COLUMNS = (
 )
 
 
-def measures(matrix: Matrix, result: dict[str, Any], test_set: str) -> dict[str, float | None]:
-    """The numbers of a finished run."""
+def measures(matrix: Matrix, result: Result, test_set: str) -> dict[str, float | None]:
+    """Return the numbers of a finished run."""
     positive = None if matrix.positive is None else matrix.classes.index(matrix.positive)
-    history, tallied = result["history"], result["tests"][test_set]
+    tallied = result.tests[test_set]
     return run_metrics(tallied, positive) | {
-        "val_accuracy": history[result["kept_epoch"] - 1]["val_accuracy"],
-        "epochs": len(history),
-        "kept_epoch": result["kept_epoch"],
-        "train_seconds": sum(epoch["fit_seconds"] + epoch["validation_seconds"] for epoch in history),
-        "test_seconds": result["test_seconds"],
-        "test_samples": sum(map(sum, tallied["confusion"])),
+        "val_accuracy": result.history[result.kept_epoch - 1].val_accuracy,
+        "epochs": len(result.history),
+        "kept_epoch": result.kept_epoch,
+        "train_seconds": sum(epoch.fit_seconds + epoch.validation_seconds for epoch in result.history),
+        "test_seconds": result.test_seconds,
+        "test_samples": sum(map(sum, tallied.confusion)),
     }
 
 
-def circumstances(result: dict[str, Any]) -> dict[str, str]:
+def circumstances(result: Result) -> dict[str, str]:
     return {
-        "stopped_by": "patience" if result["stopped_early"] else "max_epochs",
-        "hardware": "; ".join(result["trained_on"]),
+        "stopped_by": "patience" if result.stopped_early else "max_epochs",
+        "hardware": "; ".join(result.trained_on),
     }
 
 
 def results_table(matrix: Matrix, records: dict[Trial, Record]) -> pd.DataFrame:
     rows = [
         trial.axes
-        | {"test_set": test_set, "leak": record.facts["leak"], "trial": trial.folder_name}
-        | measures(matrix, record.facts, test_set)
-        | circumstances(record.facts)
-        for trial, record in records.items()
-        if record.state == "finished"
+        | {"test_set": test_set, "leak": result.leak, "trial": trial.folder_name}
+        | measures(matrix, result, test_set)
+        | circumstances(result)
+        for trial, result in results_of(records).items()
         for test_set in trial.test_sets
     ]
     return pd.DataFrame(rows, columns=list(COLUMNS))
@@ -54,6 +52,6 @@ def results_table(matrix: Matrix, records: dict[Trial, Record]) -> pd.DataFrame:
 
 def write_results(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> pd.DataFrame:
     table = results_table(matrix, records)
-    with replacing(study.root / "results.csv") as scratch:
+    with replacing(study.results_file) as scratch:
         table.to_csv(scratch, index=False)
     return table

@@ -4,26 +4,32 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from filelock import FileLock, Timeout
 
 from ...data.errors import InputError
 from ...data.files import read_json, write_json
-
-# 2: families of copies are searched for unless study.toml says otherwise.
-# 3: augmentation sets, controls and budgets. Earlier formats need no change, and may gain them.
-FORMAT = 3
-
-_CPU_BF16 = "cpu_bf16"
+from .upgrade import FORMAT, is_newer, upgraded_stamp
 
 StudyPath = str | os.PathLike[str]
 
 
 class BusyError(InputError):
     pass
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """The contents of study.json."""
+
+    format: int
+    id: str  # by which, with its first name, MLflow knows the study wherever it goes
+    name: str
+    cpu_bf16: bool | None = None  # whether it may train in bf16 on CPUs, which is settled when it first trains on one
+    families: str = "search"  # what data.families is if study.toml doesn't say
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Study:
         study = cls(root.parent if root.name == "study.toml" else root)
         if not study.settings_file.is_file():
             raise InputError(f"{path} is not a study: it has no study.toml. `augsweep init` makes one.")
-        if study.format() > FORMAT:
+        if is_newer(read_json(study._stamp_file)):
             raise InputError(f"{path} was written by a newer augsweep. Upgrade to open it.")
         return study
 
@@ -69,12 +75,20 @@ class Study:
         return self.root / "images.parquet"
 
     @property
+    def matrix_file(self) -> Path:
+        return self.root / "matrix.json"
+
+    @property
+    def results_file(self) -> Path:
+        return self.root / "results.csv"
+
+    @property
     def external_file(self) -> Path:
         return self.root / "external-images.parquet"
 
     @property
     def screened_file(self) -> Path:
-        """Exists once `screen` has looked at the images."""
+        """Return the file that exists once `screen` has looked at the images."""
         return self.splits / "screened.json"
 
     @property
@@ -106,31 +120,26 @@ class Study:
         if not self.settings_file.exists():
             raise InputError(f"{self.root} was moved or deleted while it ran. Run it again where it is now.")
 
-    def format(self) -> int:
-        return (read_json(self.root / "study.json") or {}).get("format", FORMAT)
+    def stamp(self) -> Stamp:
+        """Return what study.json says, or would say of a study that has not run yet."""
+        if stored := read_json(self._stamp_file):
+            return Stamp(**upgraded_stamp(stored))
+        return Stamp(FORMAT, uuid.uuid4().hex, self.root.name)
 
-    def stamp(self) -> dict[str, Any]:
-        """The `format`, and the `id` and `name` by which MLflow knows the study wherever it goes. Made on first use."""
-        file = self.root / "study.json"
-        if (stored := read_json(file)) is None:
-            write_json(
-                file, stored := {"format": FORMAT, "id": uuid.uuid4().hex, "name": self.root.name} | {_CPU_BF16: None}
-            )
-        return stored
+    def keep_stamp(self, stamp: Stamp | None = None) -> Stamp:
+        """Store the stamp in today's format, unless it is stored already, and return it."""
+        stamp = stamp or self.stamp()
+        if read_json(self._stamp_file) != asdict(stamp):
+            write_json(self._stamp_file, asdict(stamp))
+        return stamp
 
-    def cpu_bf16(self) -> bool | None:
-        """Tell whether the study may use bf16 on CPUs. That is open until it first trains on one."""
-        stored = read_json(self.root / "study.json")
-        return stored.get(_CPU_BF16, False) if stored else None
-
-    def settle_cpu_bf16(self, is_available: bool) -> None:
-        """Keep the first answer, so that all the study's trials are trained alike."""
-        if self.cpu_bf16() is None:
-            write_json(self.root / "study.json", self.stamp() | {_CPU_BF16: is_available})
+    @property
+    def _stamp_file(self) -> Path:
+        return self.root / "study.json"
 
     @contextmanager
     def exclusively(self, wait_seconds: float = 2.0) -> Iterator[None]:
-        """The system drops this lock when its process ends, however it ends. The wait outlasts `live_lease`."""
+        """Hold a lock that the system drops however its process ends. The wait outlasts `live_lease`."""
         lock = FileLock(self.root / ".run.lock")
         try:
             lock.acquire(timeout=wait_seconds)
@@ -142,7 +151,7 @@ class Study:
             lock.release()
 
     def live_lease(self) -> str | None:
-        """The name of the lease that a `run` in progress has granted."""
+        """Return the name of the lease that a `run` in progress has granted."""
         if not (leases := [file.parent.name for file in self.leases.glob("*/go")]):
             return None
         try:

@@ -1,15 +1,12 @@
-"""Trials, and what their folders say about them."""
+"""Trials, and the names of their folders and files."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from ...data.files import look_afresh, read_json
-from ...data.strategies import EVERY_STRATEGY, PAPER_AUGMENTATION, WHOLE_BUDGET, variant_name
-
-State = Literal["pending", "running", "interrupted", "failed", "finished"]
+from ...data.controls import EVERY_STRATEGY
+from ...data.strategies import PAPER_AUGMENTATION, WHOLE_BUDGET, variant_name
 
 PROGRESS, RESULT, FAILURE, FAILURE_LOG = "progress.json", "result.json", "failure.json", "failure.log"
 SAMPLES, PREDICTIONS = "samples.parquet", "predictions.parquet"
@@ -46,51 +43,16 @@ class Trial:
     def folder_name(self) -> str:
         model = re.sub(r"[^\w.]+", "_", self.model)[:60]
         variant = re.sub(r"\W+", "_", self.variant)
-        return f"{self.strategy}-{model}{variant and '-'}{variant}-r{self.repeat}-f{self.fold}-{self.id[:12]}"
-
-    def __str__(self) -> str:
-        named = f"{self.model} ({self.variant})" if self.variant else self.model
-        return f"{self.strategy} {named} fold {self.fold}" + (f" repeat {self.repeat}" if self.repeat > 1 else "")
-
-
-@dataclass(frozen=True)
-class Record:
-    """A trial's folder, as read at one moment."""
-
-    folder: Path
-    state: State
-    # result.json when finished; else progress.json, which has the same keys but for the outcome; else empty.
-    facts: dict[str, Any]
-    failure: dict[str, str] | None = None
+        pieces = (self.strategy, model, variant, f"r{self.repeat}", f"f{self.fold}", self.id[:12])
+        return "-".join(filter(None, pieces))
 
     @property
-    def epochs_done(self) -> float:
-        return self.facts.get("epochs_done", 0)
+    def model_and_variant(self) -> str:
+        return f"{self.model} ({self.variant})" if self.variant else self.model
 
+    @property
+    def fold_and_repeat(self) -> str:
+        return f"fold {self.fold} repeat {self.repeat}" if self.repeat > 1 else f"fold {self.fold}"
 
-def read_record(folder: Path, max_epochs: int | None, live_lease: str | None = None) -> Record:
-    """With `max_epochs`, a trial that stopped at a lower cap is not finished."""
-    look_afresh(folder.parent, folder)
-    result = read_json(folder / RESULT)
-    if result and _is_whole(folder, result):
-        if result["stopped_early"] or result.get("lead_epochs", result["epochs_done"]) >= (max_epochs or 0):
-            return Record(folder, "finished", result)
-        if not (folder / FAILURE).exists():
-            return Record(folder, "pending", result)
-    progress = read_json(folder / PROGRESS) or result or {}
-    if failure := read_json(folder / FAILURE):
-        return Record(folder, "failed", progress, failure)
-    if not progress:
-        return Record(folder, "pending", {})
-    return Record(folder, "running" if live_lease and progress.get("lease") == live_lease else "interrupted", progress)
-
-
-def _is_whole(folder: Path, result: dict[str, Any]) -> bool:
-    for name in result["file_bytes"].keys() & set(ARTIFACTS):
-        try:
-            if (folder / name).stat().st_size != result["file_bytes"][name]:
-                return False
-        except FileNotFoundError:
-            if name != WEIGHTS:  # which people delete to make room
-                return False
-    return True
+    def __str__(self) -> str:
+        return f"{self.strategy} {self.model_and_variant} {self.fold_and_repeat}"

@@ -38,10 +38,10 @@ def connect(location: Location) -> MlflowClient:
 
 
 def find_experiment(client: MlflowClient, location: Location, suffix: str = "") -> str:
-    """The id of the study's experiment, or with a `suffix` of a sibling. Restores or creates it as needed."""
-    identity = location.study.stamp()
-    tag = identity["id"] + suffix
-    name = (location.experiment or identity["name"]) + suffix
+    """Return the id of the study's experiment, or with a `suffix` of a sibling. Restore or create it as needed."""
+    identity = location.study.keep_stamp()
+    tag = identity.id + suffix
+    name = (location.experiment or identity.name) + suffix
     for found in client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_STUDY_TAG}` = '{tag}'"):
         if found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)
@@ -49,7 +49,7 @@ def find_experiment(client: MlflowClient, location: Location, suffix: str = "") 
             client.rename_experiment(found.experiment_id, name)
         return found.experiment_id
     if client.get_experiment_by_name(name):  # someone else's, whose runs must be left alone
-        name = f"{name}-{identity['id'][:8]}"
+        name = f"{name}-{identity.id[:8]}"
     metrics, params = _COLUMNS[suffix]
     columns = [f"metrics.`{metric}`" for metric in metrics] + [f"params.`{param}`" for param in params]
     view = json.dumps({"selectedColumns": columns, "orderByKey": "params.`way`", "orderByAsc": True})
@@ -62,14 +62,14 @@ def find_experiment(client: MlflowClient, location: Location, suffix: str = "") 
 
 
 def pages(location: Location) -> list[str]:
-    """The addresses of the runs and of the summary, after the server's."""
+    """Return the addresses of the runs and of the summary, after the server's."""
     client = connect(location)
     experiments = (find_experiment(client, location, suffix) for suffix in _COLUMNS)
     return [f"/#/experiments/{id_}/runs?workflowType=machine_learning&viewStateShareKey={_VIEW}" for id_ in experiments]
 
 
 def all_runs(client: MlflowClient, experiment: str) -> list[Run]:
-    """Deleted ones too."""
+    """Return all of the experiment's runs, deleted ones too."""
     runs, token = [], None
     while True:
         page = client.search_runs([experiment], run_view_type=ViewType.ALL, max_results=_PAGE, page_token=token)
@@ -91,7 +91,7 @@ def _is_sound(file: Path) -> bool:
 
 
 def _create_database(file: Path) -> None:
-    """Aside, because MLflow can't open a database whose creation was cut short."""
+    """Create it aside, because MLflow can't open a database whose creation was cut short."""
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=file.parent) as scratch:
         fresh = Path(scratch) / file.name
         SqlAlchemyStore(sqlite_uri(fresh), LINKED_ARTIFACTS).engine.dispose()

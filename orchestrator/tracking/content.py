@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...data.controls import EVERY_STRATEGY
 from ...data.files import digest
-from ...data.strategies import EVERY_STRATEGY, WHOLE_BUDGET
+from ...data.strategies import WHOLE_BUDGET
+from ...training.history import History
+from ...training.recipe import CHANGEABLE_SETTINGS
 from ..store.matrix import Matrix
+from ..store.records import Record
 from ..store.results import circumstances, measures
-from ..store.trials import ARTIFACTS, FAILURE_LOG, Record, Trial
+from ..store.trials import ARTIFACTS, FAILURE_LOG, Trial
 
 _STATUS = {
     "running": "RUNNING",
@@ -17,8 +21,6 @@ _STATUS = {
     "interrupted": "KILLED",
     "pending": "KILLED",
 }
-# Params can't change, and these can while a trial stays the same.
-_NOT_PARAMS = ("max_epochs", "deterministic")
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,31 @@ def run_key(trial: Trial, test_set: str) -> str:
 
 
 def run_content(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> Content:
-    facts, spec, training = record.facts, matrix.models[trial.model], matrix.settings["training"]
-    params: dict[str, Any] = {key: value for key, value in training.items() if key not in _NOT_PARAMS} | trial.axes
+    progress, result = record.progress, record.result
+    outcome = {}
+    files = [record.folder / FAILURE_LOG] if record.failure else []
+    if result:
+        outcome = {key: value for key, value in measures(matrix, result, test_set).items() if value is not None}
+        files = [record.folder / name for name in ARTIFACTS]
+    return Content(
+        key=run_key(trial, test_set),
+        name=f"{trial.strategy} {test_set} {trial.model_and_variant} {trial.fold_and_repeat}",
+        status=_STATUS[record.state],
+        params={key: str(value) for key, value in _params(matrix, trial, test_set, record).items()},
+        tags={key: str(value) for key, value in _tags(matrix, trial, record).items()},
+        curve=History(record.history).to_json(),
+        counts=progress.counts if progress else {},
+        outcome=outcome,
+        files=[file for file in files if file.exists()],
+        started_at=progress.started_at if progress else None,
+        ended_at=result.ended_at if result else None,
+    )
+
+
+def _params(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> dict[str, Any]:
+    """Leave out what can change while the trial stays the same, since a param can't."""
+    spec, settings = matrix.models[trial.model], matrix.settings
+    params = settings.training.model_dump(mode="json", exclude={"weights", *CHANGEABLE_SETTINGS}) | trial.axes
     params |= {
         "test_set": test_set,
         "way": f"{trial.strategy} {test_set}",
@@ -54,37 +79,26 @@ def run_content(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> 
         "image_size": spec.image_size,
         "pretrained": spec.weights is not None,
         "starting_weights": spec.weights or "random",
-        "seed": matrix.settings["matrix"]["seed"],
-        "split_by": matrix.settings["matrix"]["split_by"],
+        "seed": settings.matrix.seed,
+        "split_by": settings.matrix.split_by,
         "positive": matrix.positive or "mean of all classes",
-        "dataset_digest": matrix.dataset["digest"],
+        "dataset_digest": matrix.dataset.digest,
     }
-    written = matrix.settings.get("augmentations", {}).get(trial.augmentation, {})
-    params |= {f"augmentation.{key}": value for key, value in written.items() if key != "function"}
+    if own_set := settings.own_sets.get(trial.augmentation):
+        params |= {f"augmentation.{key}": value for key, value in own_set.chosen.items() if key != "function"}
     if trial.budget != WHOLE_BUDGET:
-        params["budget_samples"] = matrix.settings["matrix"]["budget_samples"]
-    if "leak" in facts:
-        params["leak"] = facts["leak"]
-    tags = {"trial": trial.folder_name, "max_epochs": matrix.max_epochs, "augsweep.names": facts.get("names", "")}
-    tags |= {f"hardware.{key}": value for key, value in facts.get("hardware", {}).items() if key != "pid"}
-    tags |= {f"version.{key}": value for key, value in facts.get("versions", {}).items()}
-    tags["failure"] = record.failure["cause"] if record.failure else ""
-    outcome = {}
-    files = [record.folder / FAILURE_LOG] if record.failure else []
-    if record.state == "finished":
-        outcome = {key: value for key, value in measures(matrix, facts, test_set).items() if value is not None}
-        tags |= circumstances(facts)
-        files = [record.folder / name for name in ARTIFACTS]
-    return Content(
-        key=run_key(trial, test_set),
-        name=f"{trial.strategy} {test_set} {str(trial).partition(' ')[2]}",
-        status=_STATUS[record.state],
-        params={key: str(value) for key, value in params.items()},
-        tags={key: str(value) for key, value in tags.items()},
-        curve=facts.get("history", []),
-        counts=facts.get("counts", {}),
-        outcome=outcome,
-        files=[file for file in files if file.exists()],
-        started_at=facts.get("started_at"),
-        ended_at=facts.get("ended_at") if record.state == "finished" else None,
-    )
+        params["budget_samples"] = settings.matrix.samples_per_budget
+    if record.progress:
+        params["leak"] = record.progress.leak
+    return params
+
+
+def _tags(matrix: Matrix, trial: Trial, record: Record) -> dict[str, Any]:
+    tags = {"trial": trial.folder_name, "max_epochs": matrix.max_epochs, "augsweep.names": ""}
+    if progress := record.progress:
+        hardware = progress.hardware.model_dump(exclude={"pid"}, exclude_unset=True)
+        tags["augsweep.names"] = progress.names
+        tags |= {f"hardware.{key}": value for key, value in hardware.items()}
+        tags |= {f"version.{key}": value for key, value in progress.versions.items()}
+    tags["failure"] = record.failure.cause if record.failure else ""
+    return tags | circumstances(record.result) if record.result else tags

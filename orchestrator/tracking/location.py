@@ -32,7 +32,7 @@ class Location:
 
     @property
     def is_database(self) -> bool:
-        """With no server to upload to, artifacts are hard links inside the study."""
+        """Tell whether there is no server to upload to, so that artifacts are hard links inside the study."""
         return self.uri.startswith(_DATABASES)
 
     @property
@@ -48,7 +48,7 @@ class Location:
         return self.artifacts / "augsweep" / run_id / "artifacts"
 
     def redact(self, text: str) -> str:
-        """Without the URI's credentials, however a library has quoted them."""
+        """Remove the URI's credentials from the text, however a library has quoted them."""
         secrets = re.findall(r"://[^/:@]*:(.+)@|://([^/:@]+)@|(?:password|token|secret|key)=([^&]+)", self.uri)
         for secret in (found for groups in secrets for found in groups if found):
             text = text.replace(secret, "***")

@@ -1,5 +1,6 @@
 """Bringing MLflow in line with the study folder. Every step can be cut short and done again."""
 
+import json
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 from ...data.files import digest, share
 from ..store.matrix import Matrix
-from ..store.trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Record, Trial
+from ..store.records import Record
+from ..store.trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Trial
 from .client import all_runs, connect, find_experiment
 from .content import Content, run_content, run_key
 from .location import Location
@@ -33,7 +35,7 @@ class _Run:
         return int(self.tags.get(_CURVE, "0:").partition(":")[0])
 
     def can_show(self, content: Content) -> bool:
-        """MLflow lets neither a param nor a point of a curve be taken back."""
+        """Tell whether it can. MLflow lets neither a param nor a point of a curve be taken back."""
         same_params = all(content.params.get(key, value) == value for key, value in self.params.items())
         return same_params and self.tags.get(_CURVE) in (None, _curve_mark(content.curve[: self.epochs_logged]))
 
@@ -66,7 +68,7 @@ class Projection:
 
     def sync(self, trial: Trial, record: Record) -> None:
         for test_set in trial.test_sets:
-            if not (record.facts or record.failure):
+            if not (record.progress or record.failure):
                 self._keep_only(run_key(trial, test_set), None)
                 continue
             content = run_content(self._matrix, trial, test_set, record)
@@ -112,9 +114,9 @@ class Projection:
     def _log(self, run: _Run, content: Content) -> None:
         if not run.has_dataset:
             about = self._matrix.dataset
-            profile = f'{{"images": {about["images"]}, "units": {about["units"]}}}'
+            profile = json.dumps({"images": about.images, "units": about.units})
             self._client.log_inputs(
-                run.id, [DatasetInput(Dataset("images", about["digest"], "code", "{}", None, profile))]
+                run.id, [DatasetInput(Dataset("images", about.digest, "code", "{}", None, profile))]
             )
             run.has_dataset = True
         # Times come from the folder, because MLflow drops a repeated point only if its time is the same too.

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from ...data.files import digest, read_json, write_json
-from ..reporting.refresh import read_report
 from ..store.matrix import Matrix
-from ..store.trials import Record, Trial
+from ..store.records import Record
+from ..store.stored_report import StoredReport
+from ..store.trials import Trial
 from .location import Location
 
 
@@ -27,6 +28,10 @@ def _state(location: Location, matrix: Matrix, records: dict[Trial, Record]) -> 
     if not (database := location.own_database) or not database.exists():
         return None
     stat, links = database.stat(), sum(1 for _ in location.artifacts.glob("*/*/artifacts/*"))
-    trials = [(trial.id, record.state, record.facts, record.failure) for trial, record in records.items()]
-    about = (location.experiment, location.study.stamp(), matrix.settings, matrix.positive, matrix.dataset)
-    return digest(stat.st_size, stat.st_mtime_ns, links, about, trials, read_report(location.study))
+    trials = [
+        (trial.id, record.state, record.progress and record.progress.model_dump_json(), repr(record.failure))
+        for trial, record in records.items()
+    ]
+    report = StoredReport.of(location.study)
+    about = (location.experiment, location.study.stamp().id, matrix.fingerprint, report and report.basis)
+    return digest(stat.st_size, stat.st_mtime_ns, links, about, trials)

@@ -19,7 +19,7 @@ _START_SECONDS = 120
 
 @contextmanager
 def serving(location: Location, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Yields the server's address once it answers, and stops it afterwards."""
+    """Yield the server's address once it answers, and stop it afterwards."""
     port = _free_port(port)
     log = location.study.ray_log.with_name("mlflow-ui.log")
     log.parent.mkdir(exist_ok=True)

@@ -1,23 +1,47 @@
 """The one writer to MLflow: a thread that training never waits for."""
 
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ..store.matrix import Matrix
-from ..store.trials import Record, Trial
+from ..store.records import Record
+from ..store.trials import Trial
 from .location import Location
 from .seal import is_sealed, seal
 
 _RETRY_SECONDS = 3.0
 _SETTLE_SECONDS = 1.0  # gathers changes, so that a trial of a second is written once
 _HOLD_BACK_SECONDS = 30.0
+_SECONDS_WHEN_STOPPING = 3.5
 BEHIND = "MLflow is behind the study. The next `run`, `report` or `ui` brings it up to date."
 
 
 def catch_up(location: Location, matrix: Matrix, records: dict[Trial, Record], warn: Callable[[str], None]) -> bool:
     """Bring MLflow in line once; returns whether that worked. The seal can save importing it at all."""
     return is_sealed(location, matrix, records) or Tracker(location, matrix, records, warn).close()
+
+
+@contextmanager
+def following(
+    location: Location,
+    matrix: Matrix,
+    records: dict[Trial, Record],
+    warn: Callable[[str], None],
+    is_stopping: Callable[[], bool],
+) -> Iterator["Tracker"]:
+    """Keep MLflow in line while the block runs. After a stop or an error, it gets only moments to catch up."""
+    tracker = Tracker(location, matrix, records, warn)
+    limit_seconds = _SECONDS_WHEN_STOPPING
+    try:
+        yield tracker
+        if not is_stopping():
+            limit_seconds = math.inf
+    finally:
+        if not tracker.close(limit_seconds=limit_seconds):
+            warn(BEHIND)
 
 
 class Tracker:
@@ -40,7 +64,7 @@ class Tracker:
     def update(self, trial: Trial, record: Record) -> None:
         with self._lock:
             before, self._records[trial] = self._records[trial], record
-            if (before.state, before.facts.get("history")) != (record.state, record.facts.get("history")):
+            if (before.state, before.history) != (record.state, record.history):
                 self._behind[trial] = None
         if record.failure or record.epochs_done > before.epochs_done:
             self._has_news.set()
@@ -51,9 +75,10 @@ class Tracker:
         self._has_news.set()
         self._progress_at = began = time.monotonic()
         try:
-            while self._thread.is_alive() and time.monotonic() < min(
-                self._progress_at + patience_seconds, began + limit_seconds
-            ):
+            while self._thread.is_alive():
+                now = time.monotonic()
+                if now - self._progress_at > patience_seconds or now - began > limit_seconds:
+                    break
                 self._thread.join(0.05)
         finally:
             self._abandoned = True

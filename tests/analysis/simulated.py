@@ -1,12 +1,15 @@
 """The evidence of a simulated study."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from simulations import SCENARIOS, simulate
 
-from augsweep.analysis.evidence import Evidence
+from augsweep.analysis.evidence import Design, Evidence
+from augsweep.data.dataset_summary import DatasetSummary
 from augsweep.data.strategies import PARTS, STRATEGIES
-from augsweep.orchestrator.config.settings import Settings
+from augsweep.training.recipe import ModelSpec, Recipe
 
 CLASSES = ["=cmd|'/c calc'!A1", "<script>$x_1$ & 50% \\input{x}"]
 COUNTS = [
@@ -15,6 +18,18 @@ COUNTS = [
     for kind in ("samples", "images", "units")
 ]
 SECONDS = {"A": 20, "B": 10, "C": 80, "D": 90, "E": 95, "F": 95}
+SUMMARY = DatasetSummary(
+    family_source="search",
+    copies=0,
+    units_before_families=0,
+    images=0,
+    units=0,
+    has_groups=True,
+    has_given_folds=False,
+    bits=8,
+    digest="",
+    names="",
+)
 
 
 def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
@@ -25,8 +40,8 @@ def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
         {"path": paths, "label": np.array(CLASSES)[first.label], "unit": [f"@p{u}" for u in first.unit]}
     )
 
-    def predictions(strategy, model, *_):
-        cases = change(by_model[model][strategy])
+    def predictions(arm):
+        cases = change(by_model[arm.model][arm.strategy])
         logits = {f"logit_{name}": column for name, column in zip(CLASSES, cases.logits.T, strict=True)}
         return pd.DataFrame({"path": paths[cases.image], "view": cases.view, "repeat": 1, "fold": cases.fold} | logits)
 
@@ -51,14 +66,20 @@ def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
     curves = trials.merge(pd.DataFrame({"epoch": [1, 2]}), how="cross")
     return Evidence(
         name="<b>study</b>",
-        settings=Settings(data={"images": "x"}, training={"learning_rate": 0.003}).decisive(),
-        models={model: {"image_size": 64, "pretrained": True} for model in models},
-        classes=CLASSES,
-        positive=CLASSES[1],
-        has_groups=True,
-        has_given_folds=False,
-        family_source="search",
-        copies=0,
+        design=Design(
+            classes=CLASSES,
+            positive=CLASSES[1],
+            dataset=replace(SUMMARY, images=len(images), units=patients),
+            models={model: ModelSpec(model, 64, (), (), "pretrained") for model in models},
+            recipe=Recipe(learning_rate=0.003),
+            sets={"flips_turns": None},
+            strategies=tuple(STRATEGIES),
+            repeats=1,
+            seed=0,
+            is_split_by_unit=True,
+            budget_samples=0,
+            one_per_family=False,
+        ),
         images=images,
         planned=trials,
         runs=runs,

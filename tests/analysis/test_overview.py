@@ -10,7 +10,8 @@ from simulations import SCENARIOS, simulate
 from augsweep.analysis.report.sections import compose
 from augsweep.analysis.stats.budgets import equivalent_images
 from augsweep.analysis.stats.overview import overview
-from augsweep.data.strategies import EVERY_STRATEGY
+from augsweep.data.augmentations import Augmentation
+from augsweep.data.controls import EVERY_STRATEGY
 from simulated import CLASSES, evidence
 
 PAPER = "flips_turns"
@@ -21,8 +22,8 @@ def study(gains):
     base = evidence({"C": 0}, patients=400)
     cases = simulate(SCENARIOS["usual"], 400, 0, {"F" if key[0] == "F" else key: gain for key, gain in gains.items()})
 
-    def predictions(strategy, model, *variant):
-        found = cases["F" if strategy == "F" else (strategy, *variant)]
+    def predictions(arm):
+        found = cases["F" if arm.strategy == "F" else (arm.strategy, arm.augmentation, arm.budget)]
         logits = {f"logit_{name}": column for name, column in zip(CLASSES, found.logits.T, strict=True)}
         paths = pd.Categorical.from_codes(found.image, base.images["path"])
         return pd.DataFrame({"path": paths, "view": found.view, "repeat": 1, "fold": found.fold} | logits)
@@ -32,10 +33,8 @@ def study(gains):
 
     tables = {name: spread(getattr(base, name)) for name in ("planned", "runs", "trials", "epochs")}
     tables["runs"]["leak"] = [EVERY_STRATEGY[letter].leak for letter in tables["runs"]["strategy"]]
-    sets = list(dict.fromkeys(name for letter, name, _ in gains if letter != "B"))
-    settings = base.settings | {"augmentations": {name: {"stain": 0.3} for name in sets if name != PAPER}}
-    settings["matrix"] |= {"augmentations": sets, "budget_samples": 8000}
-    return replace(base, **tables, predictions=predictions, settings=settings)
+    sets = {name: None if name == PAPER else Augmentation(stain=0.3) for letter, name, _ in gains if letter != "B"}
+    return replace(base, **tables, predictions=predictions, design=replace(base.design, sets=sets, budget_samples=8000))
 
 
 def test_a_set_replaces_the_first_only_by_a_win_and_the_answer_is_then_about_it():

@@ -45,7 +45,8 @@ def test_no_effect_is_inconclusive_and_the_opposite_one_disagrees():
 
 def test_cautions():
     stuck = evidence({"C": 0}, change=lambda cases: replace(cases, logits=0 * cases.logits))
-    findings = analyse(replace(stuck, has_groups=False, planned=pd.concat([stuck.planned] * 2)))
+    ungrouped = replace(stuck.design, dataset=replace(stuck.design.dataset, has_groups=False))
+    findings = analyse(replace(stuck, design=ungrouped, planned=pd.concat([stuck.planned] * 2)))
     assert set(findings.cells["flag"]) == {"predicts one class; no better than the majority class"}
     assert re.search("unfinished: 5 of 10 trials.*patient leakage is unchecked", " ".join(answer.cautions(findings)))
 

@@ -126,3 +126,15 @@ def test_intervals_cover_and_comparisons_keep_calm_in_simulation():
     rates = pd.DataFrame([one_study(SCENARIOS["usual"], 10, seed) for seed in range(100)]).astype(float).mean()
     assert rates.filter(regex="original|augmented").min() >= 0.9
     assert rates["any false positive"] <= 0.075
+
+
+def test_more_than_127_folds_all_count():
+    image = np.arange(300)
+
+    def marks(is_right):
+        logits = np.eye(2)[np.where(is_right, 0, 1)]
+        zeros = np.zeros_like(image)
+        return Marks.of(Cases(image, zeros, zeros, image, zeros + 1, image + 1, logits), 1, len(image))
+
+    compared = all_comparisons({("C", "model"): marks(image >= 0), ("B", "model"): marks(image < 150)}, image)
+    assert compared[["difference", "folds"]].to_numpy().tolist() == [[0.5, 300]]

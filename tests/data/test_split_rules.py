@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from augsweep.data.controls import EVERY_STRATEGY
 from augsweep.data.errors import InputError
 from augsweep.data.splitting.leaks import leak_of
 from augsweep.data.splitting.split_rules import Budget, SplitRule, within_budget
 from augsweep.data.splitting.splits import stored_deals, stored_with_views
-from augsweep.data.strategies import EVERY_STRATEGY, STRATEGIES
+from augsweep.data.strategies import STRATEGIES
 from helpers import dataset_of
 
 DATASET = dataset_of(np.arange(90) % 3, np.arange(90) // 6)

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from augsweep.data.dataset import Dataset
 from augsweep.data.errors import InputError
+from augsweep.data.samples import Samples
 from augsweep.data.splitting.folds import partition
 from augsweep.data.splitting.leaks import LeakError, count_shared, leak_of, prove
-from augsweep.data.splitting.splits import Samples, make_deal, missing_classes, stored_deals
+from augsweep.data.splitting.splits import make_deal, missing_classes, stored_deals
 from augsweep.data.strategies import STRATEGIES, TEST, TRAIN, VALIDATION
 from helpers import dataset_of
 

@@ -13,4 +13,4 @@ def study(reference, tmp_path):
 def no_ray(monkeypatch):
     """For runs that must find nothing to train."""
     monkeypatch.delattr("augsweep.orchestrator.execution.supervisor.scheduling")
-    monkeypatch.setattr("augsweep.orchestrator.commands.run.start_early", lambda *_: None)
+    monkeypatch.setattr("augsweep.orchestrator.execution.allocation.start_early", lambda *_: None)

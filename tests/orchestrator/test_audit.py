@@ -76,16 +76,16 @@ def planned(root, images, **data):
 
 def test_a_study_keeps_families_whole_by_default_and_searches_once(published, tmp_path, monkeypatch):
     found = planned(tmp_path / "study", published)
-    assert (found.matrix.dataset["units"], found.matrix.dataset["copies"]) == (12, 8)
+    assert (found.matrix.dataset.units, found.matrix.dataset.copies) == (12, 8)
     assert any("B is not truly unaugmented" in warning for warning in found.warnings)
     audit(published, tmp_path / "out", quiet=True)
 
     monkeypatch.delattr("augsweep.data.audit.search.find_families")
     assert planned(tmp_path / "study", published).matrix.trials == found.matrix.trials
     assert planned(tmp_path / "other", published, families="../out/families.csv").matrix.trials == found.matrix.trials
-    assert planned(tmp_path / "study", published, families="off").matrix.dataset["units"] == 16
+    assert planned(tmp_path / "study", published, families="off").matrix.dataset.units == 16
     single = planned(tmp_path / "study", published, one_per_family=True).matrix.dataset
-    assert (single["images"], single["copies"]) == (12, 0)
+    assert (single.images, single.copies) == (12, 0)
 
 
 def test_overlapping_tiles_that_chain_into_too_few_units_are_refused(tmp_path):

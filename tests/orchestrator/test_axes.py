@@ -156,7 +156,7 @@ def test_an_edited_function_is_named_but_other_line_ends_change_nothing(wide, tm
 
 def test_b_trains_once_for_all_sets_and_the_default_matrix_stays(wide, tmp_path):
     made = make_plan(Study.open(wide), silently)
-    jobs = make_jobs([t for t in made.matrix.trials if t.fold == 1 and t.budget == "all"], made.part_sizes)
+    jobs = make_jobs(made, [t for t in made.matrix.trials if t.fold == 1 and t.budget == "all"])
     assert sorted("".join(trial.strategy for trial in job.trials) for job in jobs)[:2] == ["ABA", "C-by-image"]
     (tmp_path / "study.toml").write_text('[data]\nimages = "x"')
     assert status(tmp_path, quiet=True)["runs"]["total"] == 220

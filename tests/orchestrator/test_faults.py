@@ -7,6 +7,7 @@ import os
 import pty
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -186,6 +187,15 @@ def test_a_disk_that_fills_up(tiles, tmp_path, reference):
         os.posix_fallocate((file := (disk / "filler").open("ab")).fileno(), 0, shutil.disk_usage(disk).free - leaving)
         file.close()
 
+    def fill_to_the_brim():
+        """A job that is under way may take or free a few blocks meanwhile."""
+        with (disk / "filler").open("ab", buffering=0) as file:
+            for _ in range(20):
+                with suppress(OSError):
+                    while True:
+                        file.write(bytes(1 << 16))
+                time.sleep(0.1)
+
     try:
         study = write_study(disk / "study", tiles)
         fill(leaving=500_000)
@@ -194,7 +204,9 @@ def test_a_disk_that_fills_up(tiles, tmp_path, reference):
         (disk / "filler").unlink()
         driver = start(study, output=tmp_path / "output.txt")
         wait_until(lambda: trial_files(study, "result.json"))
-        fill(leaving=100_000)
+        driver.send_signal(signal.SIGSTOP)  # so that no further job starts while the disk is filled
+        fill_to_the_brim()
+        driver.send_signal(signal.SIGCONT)
         assert driver.wait(200) in (1, 2)
         output = (tmp_path / "output.txt").read_text()
         assert "No space left" in output and "Traceback" not in output

@@ -11,9 +11,9 @@ from augsweep import orchestrator
 from augsweep.orchestrator import InputError, run, status
 from augsweep.orchestrator.config.settings import Resources
 from augsweep.orchestrator.execution.cluster import Address
+from augsweep.orchestrator.execution.estimates import span
 from augsweep.orchestrator.execution.interrupts import on_interrupt
 from augsweep.orchestrator.execution.resources import Load, Slots, choose_slots, cluster_slots
-from augsweep.orchestrator.planning.estimates import span
 from augsweep.orchestrator.scheduler.messages import Node
 from augsweep.orchestrator.scheduler.private_ray import start_private_ray
 from augsweep.orchestrator.scheduler.process import scheduling

@@ -1,14 +1,19 @@
 """Every format that was ever written must open whole. Add a fixture for each new one; never change an old one."""
 
+import json
 import tarfile
 from pathlib import Path
 
+import mlflow.pyfunc
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 from augsweep.orchestrator import InputError, export, predict, report, run, status
-from augsweep.orchestrator.store.study import FORMAT, Study
+from augsweep.orchestrator.store.records import Result
+from augsweep.orchestrator.store.stored_report import StoredReport
+from augsweep.orchestrator.store.study import Study
+from augsweep.orchestrator.store.upgrade import FORMAT
 from helpers import mlflow_runs, scores
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -27,7 +32,10 @@ def test_a_stored_study_opens_whole(tmp_path, number, no_ray):
     assert status(study, quiet=True)["runs"] == {"finished": len(results), "total": len(results)}
     report(study, quiet=True)
     assert run(study, quiet=True).finished == []
-    assert Study(study).cpu_bf16() is False  # it began in fp32
+    stamp = json.loads((study / "study.json").read_text())
+    assert (stamp["format"], stamp["families"]) == (FORMAT, "off" if number == 1 else "search")
+    assert number >= 4 or stamp["cpu_bf16"] is False  # it began in fp32
+    assert run(study, quiet=True).finished == []  # once it is stored in today's format, too
     assert_frame_equal(scores(study)[results.columns], results)
     assert_frame_equal(pd.read_csv(study / "report/summary.csv")[summary.columns], summary)
     assert [found.info.status for found in mlflow_runs(study, view=3)] == ["FINISHED"] * len(results)
@@ -47,3 +55,35 @@ def test_a_newer_format_is_refused(tmp_path):
     (unpack(1, tmp_path) / "study.json").write_text(f'{{"format": {FORMAT + 1}}}')
     with pytest.raises(InputError, match="newer augsweep"):
         status(tmp_path / "study")
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_records_are_written_as_they_were_read(tmp_path, number):
+    for file in unpack(number, tmp_path).glob("trials/*/result.json"):
+        Result.read(file).write(tmp_path / "again.json")
+        assert json.loads((tmp_path / "again.json").read_text()) == json.loads(file.read_text())
+
+
+def test_reading_an_old_study_changes_none_of_it(tmp_path):
+    study = unpack(1, tmp_path)
+    before = {file: file.read_bytes() for file in study.glob("*.json")}
+    assert status(study, quiet=True)["changed_settings"] == []
+    assert {file: file.read_bytes() for file in study.glob("*.json")} == before
+
+
+def test_an_old_report_still_gives_its_scores(tmp_path):
+    study = unpack(3, tmp_path)
+    said = {"headline": "", "answer": [], "cautions": [], "basis": "", "files": ["summary.csv"]}
+    (study / "report/report.json").write_text(json.dumps(said))
+    found = [score.estimate for score in StoredReport.of(Study(study)).scores if score.metric == "accuracy"]
+    summary = pd.read_csv(study / "report/summary.csv")
+    assert found == pytest.approx(summary.loc[summary["metric"] == "accuracy", "estimate"].tolist())
+
+
+def test_a_model_that_was_exported_earlier_still_predicts_the_same(tmp_path):
+    with tarfile.open(FIXTURES / "model-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    tiles, expected = unpack(3, tmp_path) / "tiles", pd.read_csv(tmp_path / "model/expected.csv")
+    assert_frame_equal(predict(tmp_path / "model", tiles, quiet=True), expected, check_dtype=False, atol=1e-4)
+    labelled = mlflow.pyfunc.load_model(tmp_path / "model").predict({"path": [str(tiles / expected["path"][0])]})
+    assert labelled["predicted"].tolist() == [expected["predicted"][0]]

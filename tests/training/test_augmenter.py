@@ -17,6 +17,11 @@ from helpers import noise
 SIZE, KEYS = 20, np.arange(10, 14, dtype=np.uint64)
 PIXELS = np.stack([noise(seed, SIZE) for seed in range(len(KEYS))])
 EVERYTHING = dict.fromkeys(TURNS, True) | USUAL_STRENGTHS
+STORED_PIXELS = [
+    *(102, 180, 101, 166, 192, 155, 113, 159, 118, 131, 129, 169, 104, 170, 128, 98, 142, 94),
+    *(97, 148, 119, 189, 177, 91, 96, 129, 89, 159, 128, 103, 132, 142, 121, 79, 89, 113),
+    *(34, 98, 144, 90, 78, 96, 201, 111, 133, 228, 7, 205, 200, 74, 57, 220, 162, 62),
+]
 sets = st.sets(st.sampled_from(sorted(EVERYTHING)), min_size=1).map(lambda names: {n: EVERYTHING[n] for n in names})
 
 
@@ -162,3 +167,9 @@ def test_a_users_function_gets_draws_of_its_own_for_each_view(tmp_path):
 def test_a_function_whose_views_would_not_be_fixed_is_refused(body, message):
     with pytest.raises(InputError, match=message):
         check_function(f"import random, torch\ndef mine(images, draws):\n    {body}\n", "mine.py", "mine", 8)
+
+
+def test_the_views_of_stored_trials_do_not_move_with_kornia():
+    """Raise Kornia's bound only while this passes. The values are the corners and middles of two views."""
+    views = made(0, np.array([1, 2]), **EVERYTHING)
+    assert views[:, ::9, ::9].ravel().tolist() == pytest.approx(STORED_PIXELS, abs=1)

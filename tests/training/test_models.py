@@ -7,7 +7,7 @@ import torch
 import torchvision
 from safetensors.torch import save_file
 
-from augsweep.data.errors import InputError
+from augsweep.data.errors import FetchError, InputError
 from augsweep.training.devices import use_cpu
 from augsweep.training.feed import Feed
 from augsweep.training.models import build_model, describe, head_keys
@@ -28,7 +28,9 @@ def test_every_kind_of_model_starts_calmly_and_trains_all_its_layers(name):
     samples = np.array([[0, 0, 0], [1, 3, 1], [2, 5, 2]])
     step(torch.tensor(samples))
     assert step.totals[0].item() / 3 == pytest.approx(math.log(3), abs=0.3)
-    assert all(tensor.any() for key, tensor in step.state().items() if key.startswith("momentum") and tensor.ndim > 3)
+    momentum = {key: tensor for key, tensor in step.state().items() if key.startswith("momentum/")}
+    assert len(momentum) == len(list(step.model.parameters()))
+    assert [key for key, tensor in momentum.items() if not tensor.any()] == []
     assert score(step.model, feed, samples).shape == (3, 3)
 
 
@@ -91,7 +93,7 @@ def test_weights_that_cannot_be_fetched_are_an_error(tmp_path, monkeypatch):
 
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
-    with pytest.raises(InputError, match="could not be fetched: no route"):
+    with pytest.raises(FetchError, match="could not be fetched: no route"):
         prepare_model("squeezenet1_1", 32, True, None, tmp_path)
     with pytest.raises(InputError, match="could not be fetched"):
         prepare_model("timm/mnasnet_075", 32, True, None, tmp_path)

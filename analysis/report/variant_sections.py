@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from ...data.augmentations import in_words
-from ...data.strategies import BY_IMAGE, DUPLICATES, MORE_IMAGES, furthest_leak
+from ...data.controls import CONTROLS
+from ...data.strategies import furthest_leak
 from ..stats.findings import Findings
 from ..stats.overview import Overview
 from ..stats.sets import strategy_for_sets
@@ -14,18 +15,11 @@ from .differences import difference_columns, differences
 from .document import Parts, Table
 from .figures import leak_by_strategy, pair_name
 
-_CONTROLS = {
-    DUPLICATES.letter: "trains on unchanged duplicates in place of views, so it makes C's steps on B's pictures",
-    BY_IMAGE.letter: "is split image by image, so it leaks patients as F does, but none of the augmented copies",
-    MORE_IMAGES.letter: "trains on E's training samples, which leave no clean validation part, for as many epochs "
-    "as C kept in that fold",
-}
-
 
 def sets(study: Overview) -> Parts:
     if len(by_set := study.by_set) < 2:
         return
-    written = study.main.evidence.settings.get("augmentations", {})
+    written = study.main.evidence.design.sets
     yield " ".join(f"In {name}, an image is joined by {in_words(written.get(name))}." for name in by_set)
     yield (
         "Strategies A to E are tested on the same samples whatever the set. F is tested on its own set's views, so its "
@@ -48,9 +42,9 @@ def controls(study: Overview) -> Parts:
     if not (found := study.controls):
         return
     name, leaks = found.evidence.augmentation, leak_by_strategy(found)
-    yield " ".join(f"{letter} {how}." for letter, how in _CONTROLS.items() if letter in leaks) + f" The set is {name}."
-    if BY_IMAGE.letter in leaks:
-        yield "What is put down to leaked copies includes that F trains on more distinct images."
+    finished = [control for letter, control in CONTROLS.items() if letter in leaks]
+    yield " ".join([*(f"{control.letter} {control.method}." for control in finished), f"The set is {name}."])
+    yield from (control.caveat for control in finished if control.caveat)
     if len(rows := study.control_comparisons):
         runs = (found.evidence.whole or found.evidence).runs
         leaks = {str(letter): furthest_leak(each) for letter, each in runs.groupby("strategy")["leak"]}

@@ -1,0 +1,81 @@
+"""The controls. Each changes one thing about a strategy, to tell where a difference between two strategies comes from.
+
+To add one, write its sampling rule and put it in `CONTROLS`.
+"""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .samples import Samples, Split
+from .strategies import BEFORE_ANY_SPLIT, BEFORE_VALIDATION_SPLIT, STRATEGIES, TRAIN_ONLY, UNAUGMENTED, Strategy
+
+VARIED = TRAIN_ONLY  # the strategy that each control is a variant of
+
+
+def _unchanged(split: Split) -> Split:
+    return split
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control(Strategy):
+    """Its `method` follows its letter in the report, as in "C-duplicates trains on ..."."""
+
+    augments_training: bool = VARIED.augments_training
+    lies_between: tuple[Strategy, Strategy]
+    causes: tuple[str, str]  # of its difference from the first of those, and of the second's difference from it
+    caveat: str = ""
+    dealt_as: Strategy = VARIED
+    sample: Callable[[Split], Split] = _unchanged  # turns the split of `dealt_as` into its own
+    uses_the_sets_views: bool = True
+    ignores_units: bool = False
+    is_led: bool = False  # it has no validation part, and trains for as many epochs as VARIED kept
+
+
+def _originals_in_place_of_views(split: Split) -> Split:
+    return split._replace(train=Samples(split.train.images, np.zeros_like(split.train.views)))
+
+
+def _without_validation(split: Split) -> Split:
+    return split._replace(validation=Samples(split.validation.images[:0], split.validation.views[:0]))
+
+
+CONTROLS = {
+    control.letter: control
+    for control in (
+        Control(
+            letter="C-duplicates",
+            name="duplicates",
+            method="trains on unchanged duplicates in place of views, so it makes C's steps on B's pictures",
+            lies_between=(UNAUGMENTED, TRAIN_ONLY),
+            causes=("more steps", "the augmented views"),
+            sample=_originals_in_place_of_views,
+            uses_the_sets_views=False,
+        ),
+        Control(
+            letter="C-by-image",
+            name="by_image",
+            method="is split image by image, so it leaks patients as F does, but none of the augmented copies",
+            lies_between=(TRAIN_ONLY, BEFORE_ANY_SPLIT),
+            causes=("leaked patients", "leaked copies"),
+            caveat="What is put down to leaked copies includes that F trains on more distinct images.",
+            ignores_units=True,
+        ),
+        Control(
+            letter="C-more-images",
+            name="more_images",
+            method="trains on E's training samples, which leave no clean validation part, for as many epochs as C "
+            "kept in that fold",
+            lies_between=(TRAIN_ONLY, BEFORE_VALIDATION_SPLIT),
+            causes=("more distinct images", "stopping on a leaked validation part"),
+            dealt_as=BEFORE_VALIDATION_SPLIT,
+            sample=_without_validation,
+            is_led=True,
+        ),
+    )
+}
+_TABLES: list[Any] = [CONTROLS, STRATEGIES]
+EVERY_STRATEGY: Mapping[str, Strategy] = ChainMap(*_TABLES)  # it lists the strategies first

@@ -1,0 +1,55 @@
+"""What `plan` shows of the data, the splits and the trials."""
+
+import pandas as pd
+
+from ...data.errors import counted
+from ...data.strategies import furthest_leak
+from ..execution.jobs import Job
+from ..planning.planner import Plan
+from ..store.matrix import Matrix
+from .displays import ARM, arm_name
+from .terminal import Terminal, plain, table
+
+
+def show_data(terminal: Terminal, made: Plan) -> None:
+    about = made.matrix.dataset
+    terminal.say(f"{counted(about.images, 'image')} in {counted(about.units, 'unit')}", "bold")
+    grid = table("class", "images", "units")
+    for label, images in made.inputs.dataset.images.groupby("label"):
+        grid.add_row(plain(str(label)), f"{len(images):,}", f"{images['unit'].nunique():,}")
+    terminal.show(grid)
+    for note in made.notes:
+        terminal.say(note)
+
+
+def show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
+    terminal.say("\nSamples in a fold, and the images/units that training shares with each other part (means)", "bold")
+    grid = table("strategy", "leak", "train", "validation", "test", "shared: validation", "shared: test", left=2)
+    for _, folds in splits.groupby(ARM, sort=False):
+        mean = folds.mean(numeric_only=True)
+        leak = furthest_leak(folds["leak"])
+        grid.add_row(
+            plain(arm_name(*folds[ARM].iloc[0])),
+            leak,
+            *(f"{mean[f'{part}_samples']:,.0f}" for part in ("train", "validation", "test")),
+            *(
+                f"{mean[f'shared_train_{part}_images']:,.0f}/{mean[f'shared_train_{part}_units']:,.0f}"
+                for part in ("validation", "test")
+            ),
+            style="" if leak == "none" else "yellow",
+        )
+    terminal.show(grid)
+
+
+def show_trials(terminal: Terminal, matrix: Matrix, jobs: list[Job]) -> None:
+    models = (
+        f"{spec.name} ({spec.image_size} px, {'pretrained' if spec.weights else 'random weights'})"
+        for spec in matrix.models.values()
+    )
+    runs = sum(len(trial.test_sets) for trial in matrix.trials)
+    to_do = sum(len(job.twins) for job in jobs)
+    terminal.say(f"\nModels: {', '.join(models)}")
+    terminal.say(
+        f"{counted(len(matrix.trials), 'trial')}, {counted(runs, 'run')}. To do: {counted(to_do, 'trial')}, in "
+        f"{counted(len(jobs), 'job')}, since trials with the same training images train together."
+    )

@@ -1,0 +1,51 @@
+"""Finding the trials that make up an exported model, and writing its folder."""
+
+import shutil
+from pathlib import Path
+
+from ...analysis.stats.overview import overview
+from ...analysis.text.model_choice import ModelChoice, choose_model
+from ...data.errors import InputError, some
+from ...training.kept_model import KeptModel
+from ..planning.selection import Wanted, select
+from ..store.matrix import Matrix
+from ..store.records import Record, results_of
+from ..store.study import Study
+from ..store.trials import WEIGHTS, Trial
+from ..tracking.flavor import add_pyfunc_flavor
+from .gathering import gather
+
+
+def choose_trials(
+    study: Study, matrix: Matrix, records: dict[Trial, Record], wanted: Wanted
+) -> tuple[ModelChoice, list[Trial]]:
+    """Fill in what `wanted` leaves open with the study's recommendation. Returns the choice and its folds' trials."""
+    candidates = select(matrix.trials, wanted)
+    # As the matrix spells them. The last trial is one that has the set, even if the first is unaugmented.
+    named = {axis: getattr(candidates[-1], axis) for axis in ("strategy", "model", "augmentation") if axis in wanted}
+    choice = choose_model(overview(gather(study, matrix, records)), **named)
+    axes = choice.findings.evidence.arm(choice.strategy, choice.model)._asdict()
+    members = select(matrix.trials, wanted | {axis: [value] for axis, value in axes.items()})
+    if lacking := [
+        each for each in members if not (records[each].result and (records[each].folder / WEIGHTS).exists())
+    ]:
+        raise InputError(f"There are no finished weights for {some(lacking)}. Run them, or choose a fold with --fold.")
+    return choice, members
+
+
+def write_model(folder: Path, matrix: Matrix, members: dict[Trial, Record]) -> None:
+    names = {trial: f"fold-{trial.fold}.safetensors" for trial in members}
+    for trial, record in members.items():
+        shutil.copyfile(record.folder / WEIGHTS, folder / names[trial])
+    trained_on = [result.hardware for result in results_of(members).values()]
+    kept = KeptModel(
+        folder=folder,
+        spec=matrix.models[next(iter(members)).model],
+        classes=matrix.classes,
+        members=list(names.values()),
+        bits=matrix.dataset.bits,
+        precision=matrix.recipe.precision,
+        cpu_bf16=any(hardware.precision == "bf16" and not hardware.gpu for hardware in trained_on),
+    )
+    kept.save()
+    add_pyfunc_flavor(kept)
