@@ -92,7 +92,8 @@ class KeptModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Label image paths, given as a list or a table's `path` column. This is MLflow's pyfunc interface."""
         paths = model_input["path"] if isinstance(model_input, pd.DataFrame | dict) else model_input
-        return self.label([Path(path) for path in np.ravel(paths)], tta=bool((params or {}).get("tta")))
+        files = [Path(path) for cell in np.ravel(paths) for path in np.ravel(cell)]  # MLflow puts a list in one cell
+        return self.label(files, tta=bool((params or {}).get("tta")))
 
     def _score(self, decoded: Iterator[tuple[int, np.ndarray]], device: Device, views: int) -> pd.DataFrame:
         models = [device.place(self._member(name)) for name in self.members]

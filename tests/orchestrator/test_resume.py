@@ -26,7 +26,7 @@ from helpers import (
 
 
 def progress(study):
-    return [found for file in study.glob("trials/*/progress.json") if (found := read_json(file))]
+    return [found for file in sorted(study.glob("trials/*/progress.json")) if (found := read_json(file))]
 
 
 def test_after_kill_9_the_same_command_finishes_with_the_same_bits(tiles, tmp_path, reference):
