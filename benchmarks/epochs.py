@@ -24,7 +24,7 @@ from baselines import Learner, by_hand_loader, expert_loader
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
 from augsweep.data.limits import usable_cores
-from augsweep.data.reading.listing import Source
+from augsweep.data.reading.source import Source
 from augsweep.data.strategies import STRATEGIES, VIEWS
 from augsweep.data.synthetic import write_tiles
 from augsweep.training import loop
@@ -140,7 +140,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, count = Path(scratch), round(options.train_images * 4 / 3)
         sizes = sorted({describe(name, options.size).image_size for name in PAPER_MODELS})
-        dataset = load_dataset(Source(write_tiles(folder / "tiles", 1, count, 150)), folder, sizes, [])
+        dataset = load_dataset(Source(write_tiles(folder / "tiles", 1, count, 150)), folder, sizes)
         paths = [str(folder / "tiles" / path) for path in dataset.images["path"]]
         work = Work(folder, paths, options.train_images, gpu, 2 if gpu else 1, options.size)
         device = torch.cuda.get_device_name() if gpu else cpu_name()

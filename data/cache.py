@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .errors import InputError
+from .errors import InputError, UnreadableError
 from .files import DIGEST_CHARACTERS
 from .parallel import Track, in_threads
 from .reading.contents import Contents
-from .reading.decoding import UnreadableError, decode_squares, or_why
+from .reading.decoding import decode_squares, or_why
 
 _LINE_BYTES = DIGEST_CHARACTERS + 1
 _COMMIT_BYTES = 64 << 20

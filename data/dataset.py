@@ -3,20 +3,25 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .cache import fill_caches
-from .errors import InputError, some
+from .errors import InputError, counted, some
 from .files import digest
 from .parallel import Track, silently
-from .reading.contents import read_contents, without_unreadable
-from .reading.listing import Source, list_images
-from .splitting.units import join
+from .reading.cells import column_key
+from .reading.contents import Contents, read_contents, without_unreadable
+from .reading.groups import Grouping
+from .reading.listing import Listing, list_images
+from .reading.parts import official_test_part
+from .reading.source import Remarks, Source
+from .splitting.units import blank_is_alone, join
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,16 @@ class Dataset:
     has_groups: bool
     bits: int = 8  # the depth of its 16-bit images
     root: Path = Path()  # that the paths are relative to
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # the manifest's own columns, by path
+    groupings: tuple[Grouping, ...] = ()  # their values are by path too
+
+    def with_manifest_columns(self) -> pd.DataFrame:
+        """Return `images` with every column of the manifest. One with a name that is taken begins with manifest_."""
+        taken = {column_key(name) for name in self.images.columns}
+        cells = self.cells.rename(columns=lambda name: f"manifest_{name}" if column_key(name) in taken else name)
+        if cells.columns.empty:
+            return self.images
+        return self.images.join(cells.loc[:, ~cells.columns.duplicated()], on="path")
 
     @cached_property
     def files(self) -> dict[str, Path]:
@@ -66,28 +81,85 @@ class Dataset:
         return digest(ordered["content"].tolist(), ordered["label"].tolist())
 
 
-def load_dataset(
+class Loaded(NamedTuple):
+    dataset: Dataset
+    test_part: Dataset | None  # the official one, if it is kept out
+
+
+def load_dataset(source: Source, cache_folder: Path, sizes: Sequence[int], remarks: Remarks | None = None) -> Dataset:
+    return load_parts(source, cache_folder, sizes, remarks or Remarks()).dataset
+
+
+def load_parts(
     source: Source,
     cache_folder: Path,
     sizes: Sequence[int],
-    notes: list[str],
+    remarks: Remarks,
     track: Track = silently,
     name: str = "images",
-) -> Dataset:
-    """Read, check and decode the images. Every fault is raised in one InputError; remarks go to `notes`."""
-    listing = list_images(source, notes)
+    least_bits: int = 8,
+) -> Loaded:
+    """Read, check and decode the images. Every fault is raised in one InputError."""
     cache_folder.mkdir(parents=True, exist_ok=True)
-    contents = read_contents(listing.root, listing.images["path"].tolist(), cache_folder / f"{name}.json", track)
+    listing = list_images(source, cache_folder, remarks)
+    paths, memo_file = listing.images["path"].tolist(), cache_folder / f"{name}-contents.json"
+    contents = read_contents(listing.root, paths, memo_file, track, least_bits)
     undecodable = fill_caches(cache_folder, sizes, listing.root, contents, track)
-    unreadable = contents.unreadable_with(undecodable)
-    images = without_unreadable(listing.images, unreadable, source.skip_unreadable, listing.problems, notes)
+    listing = without_unreadable(listing, contents.unreadable_with(undecodable), remarks)
+    if listing.groupings:
+        remarks.notes.append(f"Images are kept together by {' and '.join(each.title for each in listing.groupings)}.")
+    if not (is_test := listing.images["is_test"]).any():
+        _note_pooling(listing, remarks)
+        return Loaded(_dataset_of(listing, contents, remarks.notes), None)
+    remarks.notes.append(
+        f"The {counted(int(is_test.sum()), 'image')} of the part {source.test_part!r} stay out of the folds, and are "
+        "scored as an external test set."
+    )
+    return Loaded(
+        _dataset_of(listing.only(~is_test), contents, remarks.notes), _dataset_of(listing.only(is_test), contents, [])
+    )
+
+
+def _dataset_of(listing: Listing, contents: Contents, notes: list[str]) -> Dataset:
+    images = listing.images[["path", "label"]].astype(str)
     images["content"] = [contents.by_path[path] for path in images["path"].tolist()]
     _note_copies(images, notes)
-    first_of_unit = join(images[column] for column in ["content", *listing.group_columns])
-    images["unit"] = images[[*listing.group_columns, "path"][0]].to_numpy()[first_of_unit]
-    images["fold"] = _number_folds(images["fold"], notes)
-    columns = ["path", "label", "content", "unit", "fold"]
-    return Dataset(images[columns], bool(listing.group_columns), contents.bits, listing.root)
+    first_of_unit = join([images["content"], *(blank_is_alone(each.values) for each in listing.groupings)])
+    images["unit"] = _unit_names(images["path"], listing.groupings)[first_of_unit]
+    images["fold"] = _number_folds(listing.images["fold"], notes)
+    by_path = pd.Index(images["path"])
+    return Dataset(
+        images,
+        has_groups=any(grouping.names_patients for grouping in listing.groupings),
+        bits=contents.bits,
+        root=listing.root,
+        cells=listing.cells.set_axis(by_path),
+        groupings=tuple(replace(each, values=each.values.set_axis(by_path)) for each in listing.groupings),
+    )
+
+
+def _unit_names(paths: pd.Series, groupings: list[Grouping]) -> np.ndarray:
+    """Name each image after its first group. A later kind of group says its column, so that no two names collide."""
+    names = paths
+    for position, grouping in reversed(list(enumerate(groupings))):
+        own = f"{grouping.entry} " + grouping.values if position else grouping.values
+        names = own.where(grouping.values != "", names)
+    return names.to_numpy(object)
+
+
+def _note_pooling(listing: Listing, remarks: Remarks) -> None:
+    if not listing.split or len(listing.split.parts) < 2:
+        return
+    if part := official_test_part(listing.split):
+        remarks.cautions.append(
+            f"The data set's own test part is pooled with the other images, so these scores can't be compared with "
+            f'published ones, and no model of this study may be tested on it. data.test_part = "{part}" keeps it out.'
+        )
+    else:
+        remarks.cautions.append(
+            f"The data set's own parts ({some(listing.split.parts)}) are pooled and split anew, so no model of this "
+            "study may be tested on them. data.test_part keeps one out."
+        )
 
 
 def _note_copies(images: pd.DataFrame, notes: list[str]) -> None:

@@ -9,7 +9,8 @@ FamilySource = Literal["search", "supplied", "off"]
 @dataclass(frozen=True, kw_only=True)
 class DatasetSummary:
     family_source: FamilySource
-    copies: int  # images that have a relative among the others
+    copies: int  # images that have a copy among the others
+    overlapping: int  # images that share some of their tissue with another
     units_before_families: int
     images: int
     units: int
@@ -18,3 +19,4 @@ class DatasetSummary:
     bits: int  # the depth of its 16-bit images, or 8
     digest: str  # of the images' contents and labels
     names: str  # a digest of their paths and units
+    cautions: list[str]  # about how it was read, for the report

@@ -1,7 +1,7 @@
 """The error for bad input, and the wording that its messages share."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 
@@ -18,6 +18,10 @@ class InputError(Exception):
 
 class FetchError(InputError):
     """Something could not be downloaded. What to do about that depends on the command."""
+
+
+class UnreadableError(InputError):
+    """An image can't be decoded. The message says why, and leaves naming the file to the caller."""
 
 
 def refuse(problems: Iterable[str]) -> None:
@@ -56,6 +60,19 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def one_cause(places: Sequence[str], cause: str) -> list[str]:
+    """Return one problem for all the places that share a cause, with a few of them as examples."""
+    return [f"{some(places, 3)}: {cause}."] if places else []
+
+
+def by_cause(causes: Mapping[str, str]) -> list[str]:
+    """Return a problem for each cause, given that of each place. Causes that differ only in a detail are one."""
+    places: dict[str, list[str]] = {}
+    for place, cause in sorted(causes.items()):
+        places.setdefault(cause.partition(" (")[0], []).append(place)
+    return [problem for alike in places.values() for problem in one_cause(alike, causes[alike[0]])]
 
 
 def first_line(error: BaseException | str) -> str:

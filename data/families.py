@@ -2,25 +2,37 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from .errors import InputError, counted, some
 from .files import digest, read_json, write_json
 from .parallel import Track
-from .reading.listing import relative_path
-from .reading.tables import read_table
+from .reading.cells import as_identifier, find_column, per_value
+from .reading.locating import relative_path
+from .reading.tables import read_tables
 
 
-def searched_families(files: Mapping[str, Path], bits: int, folder: Path, track: Track) -> dict[str, str]:
-    """Return each content's family. It is stored in `folder`, so that a better search can't move the splits."""
-    file = folder / f"families-{digest(sorted(files))}.json"
-    if (stored := read_json(file)) is None:
+class Relatives(NamedTuple):
+    """Both are by content, and have only the images with a relative."""
+
+    family: dict[str, str]
+    picture: dict[str, str]  # true copies, as against tiles that overlap
+
+
+def searched_families(files: Mapping[str, Path], bits: int, folder: Path, track: Track) -> Relatives:
+    """Search once. The result is stored in `folder`, so that a better search can't move a study's splits."""
+    family_file, picture_file = (folder / f"{kind}-{digest(sorted(files))}.json" for kind in ("families", "copies"))
+    family, picture = read_json(family_file), read_json(picture_file)
+    if family is None or (family and picture is None):
         from .audit.search import find_families
 
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(file, stored := find_families(files, bits, folder, track).family)
-    return stored
+        found = find_families(files if family is None else {each: files[each] for each in family}, bits, folder, track)
+        write_json(picture_file, picture := found.picture)
+        write_json(family_file, family := found.family if family is None else family)
+    return Relatives(family, picture or {})
 
 
 def family_of(contents: pd.Series, found: Mapping[str, str]) -> pd.Series:
@@ -28,20 +40,23 @@ def family_of(contents: pd.Series, found: Mapping[str, str]) -> pd.Series:
     return contents.map(lambda content: found.get(str(content), content))
 
 
-def supplied_families(file: Path, root: Path, paths: list[str]) -> dict[str, str]:
-    """Return each path's family, from a table like the audit's families.csv."""
+def supplied_families(file: Path, root: Path, paths: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Return each path's family and picture, blank if it has none, from a table like the audit's families.csv."""
     if not file.is_file():
         raise InputError(
             f'data.families must be "search", "off" or a table of path and family; {file} is none of these.'
         )
-    table = read_table(file, lambda cells: {"path", "family"} <= cells, "a 'path' and a 'family' column")
-    listed = dict(
-        zip((relative_path(root, path) for path in table.column("path")), table.column("family"), strict=True)
-    )
-    listed |= {path[1:]: family for path, family in listed.items() if path.startswith("'") and path[1:] not in listed}
-    if missing := [path for path in paths if path not in listed]:
+
+    def is_header(header: list[str]) -> bool:
+        return bool(find_column(header, "path") and find_column(header, "family"))
+
+    table, *_ = read_tables(file, [is_header], "a 'path' and a 'family' column")
+    listed = table.cells.set_axis([relative_path(root, path) for path in table.cells[table.find("path")]])
+    listed = listed[~listed.index.duplicated(keep="last")]
+    if len(missing := paths[~paths.isin(listed.index)]):
         raise InputError(
             f"data.families: {file.name} leaves out {counted(len(missing), 'image')}: {some(missing)}. "
             f"Its paths are relative to {root}; an image with no relatives may have a blank family."
         )
-    return {path: listed[path] for path in paths if listed[path]}
+    family, picture = (paths.map(listed[table.find(name, "family")]) for name in ("family", "picture"))
+    return per_value(family, as_identifier), per_value(picture, as_identifier)

@@ -29,7 +29,8 @@ app = typer.Typer(
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 Gpus = Annotated[int | None, typer.Option(min=0, help="How many GPUs to use; 0 for the CPU. Default: all visible.")]
 OneGpu = Annotated[int | None, typer.Option("--gpus", min=0, help="0 for the CPU. Default: the emptiest GPU.")]
-Groups = Annotated[list[str] | None, typer.Option(help="A manifest column or path pattern for patients.")]
+Groups = Annotated[list[str] | None, typer.Option(help="A column or path pattern for patients, or none.")]
+RowFilter = Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Use only such rows of the table.")]
 SkipUnreadable = Annotated[bool, typer.Option("--skip-unreadable", help="Leave out images that can't be decoded.")]
 TrialsPerGpu = Annotated[int | None, typer.Option(min=1, help="How many trials share a GPU.")]
 
@@ -43,11 +44,21 @@ def demo(study: StudyFolder = Path("demo-study")) -> None:
 @app.command(epilog=r"Example: augsweep init bladder --images tiles/ --group '(P\d+)_'")
 def init(
     study: StudyFolder,
-    images: Annotated[Path, typer.Option(help="Class folders, or a manifest.")],
+    images: Annotated[Path, typer.Option(help="The data set's folder, its table, or a Parquet or .npz of images.")],
     group: Groups = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the class.")
+    ] = None,
+    path: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column with the files, or a template like {id}.png.")
+    ] = None,
+    rows: RowFilter = None,
+    skip_blank: Annotated[
+        bool, typer.Option("--skip-blank", help="Leave out images with no label or patient.")
+    ] = False,
 ) -> None:
-    """Write a commented study.toml, with the paper's settings."""
-    orchestrator.init(study, images, group=group or ())
+    """Work out how the data lies, and write a commented study.toml."""
+    orchestrator.init(study, images, group=group or (), label=label, path=path, rows=rows or (), skip_blank=skip_blank)
 
 
 @app.command(epilog="Example: augsweep plan bladder")
@@ -139,13 +150,24 @@ def audit(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="Image folders, a manifest, or a table with lineage.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the page and the tables.")],
     group: Groups = None,
-    path_column: Annotated[str | None, typer.Option(help="The manifest's name for its path column.")] = None,
-    label_column: Annotated[str | None, typer.Option(help="Its name for the label column.")] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the split.")
+    ] = None,
+    path_column: Annotated[str | None, typer.Option(help="The table's column with the files, or a template.")] = None,
+    label_column: Annotated[str | None, typer.Option(help="Its column with the class.")] = None,
+    rows: RowFilter = None,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Find the leaks that a data set already has. Exits 1 on a leak."""
     found = orchestrator.audit(
-        path, out, group=group, path_column=path_column, label_column=label_column, skip_unreadable=skip_unreadable
+        path,
+        out,
+        group=group,
+        split=split,
+        rows=rows or (),
+        path_column=path_column,
+        label_column=label_column,
+        skip_unreadable=skip_unreadable,
     )
     raise typer.Exit(FAILED if found.leaks else 0)
 

@@ -12,10 +12,10 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from ..data.errors import InputError, refuse
+from ..data.errors import InputError, UnreadableError, by_cause, refuse
 from ..data.files import read_json, write_json
 from ..data.parallel import Track, in_threads, silently
-from ..data.reading.decoding import UnreadableError, bit_depth, decode_squares, deep_peak, or_why
+from ..data.reading.decoding import bit_depth, decode_squares, or_why, read_depth
 from ..data.strategies import VIEWS
 from .cards import choose_card
 from .devices import Device, borrowing_torch, use_cpu, use_gpu
@@ -68,16 +68,16 @@ class KeptModel:
         Unreadable images are refused, or left out and described in `skipped`. `gpus = 0` keeps it on the CPU.
         """
         card = choose_card(gpus, self.spec.job_bytes(Recipe.batch_size))
-        problems: list[str] = [] if skipped is None else skipped
-        peaks = dict(self._each(deep_peak, files, range(len(files)), problems, "Reading images", track))
+        unreadable: dict[str, str] = {}
+        depths = dict(self._each(read_depth, files, range(len(files)), unreadable, "Reading images", track))
         if skipped is None:
-            refuse(problems)
-        bits = max(self.bits, bit_depth(max(peaks.values(), default=0)))
+            refuse(by_cause(unreadable))
+        bits = max(self.bits, bit_depth(max((depth.peak for depth in depths.values()), default=0)))
 
         def decode(file: Path) -> np.ndarray:
             return decode_squares(file, [self.spec.image_size], bits)[0]
 
-        decoded = self._each(decode, files, list(peaks), problems, "Labelling images", track)
+        decoded = self._each(decode, files, list(depths), unreadable, "Labelling images", track)
         with borrowing_torch(card):
             threads = torch.get_num_threads()
             if card is None:
@@ -86,7 +86,9 @@ class KeptModel:
                 device = use_gpu(Recipe(precision=self.precision), card, threads)
             table = self._score(decoded, device, VIEWS if tta else 1)
         if skipped is None:
-            refuse(problems)
+            refuse(by_cause(unreadable))
+        else:
+            skipped += by_cause(unreadable)
         return table
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
@@ -119,7 +121,7 @@ class KeptModel:
         read: Callable[[Path], Any],
         files: Sequence[Path],
         positions: Sequence[int],
-        problems: list[str],
+        unreadable: dict[str, str],
         doing: str,
         track: Track,
     ) -> Iterator[tuple[int, Any]]:
@@ -127,7 +129,7 @@ class KeptModel:
             in_threads(or_why(lambda at: read(files[at])), positions, doing, track), positions, strict=True
         ):
             if isinstance(found, UnreadableError):
-                problems.append(f"{files[position]}: {found}.")
+                unreadable[str(files[position])] = str(found)
             else:
                 yield position, found
 

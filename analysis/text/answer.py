@@ -104,6 +104,7 @@ def cautions(findings: Findings) -> list[str]:
         said.append(
             f"{dataset.copies:,} images are copies of one another, so {UNAUGMENTED.letter} is not truly unaugmented."
         )
+    said += dataset.cautions
     if flagged := int((findings.cells["flag"] != "").sum()):
         said.append(
             f"{flagged} of {counted(len(findings.cells), 'cell')} predict one class in some trial, "

@@ -25,6 +25,8 @@ def _data(evidence: Evidence) -> str:
         how = "found by matching" if dataset.family_source == "search" else "taken from a supplied list"
         then = f"{dataset.copies:,} images had one, and shared a unit with it"
         text += f" Copies of one picture were {how}; {'one of each was used' if design.one_per_family else then}."
+    if dataset.overlapping:
+        text += f" {dataset.overlapping:,} images overlapped another, and shared a unit with it."
     return text
 
 

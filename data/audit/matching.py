@@ -3,6 +3,8 @@
 Lining up only proposes. Shared borders, labels and scale bars line up too, but leave the rest of the detail unrelated.
 """
 
+from typing import Literal
+
 import cv2
 import numpy as np
 
@@ -13,6 +15,7 @@ _LEAST_CORRELATION = 0.6
 # Correlation in standard errors, given how much independent detail there is. Simple shapes agree by chance.
 _LEAST_EVIDENCE = 14.0
 _MOST_ZOOM = 3.5
+_LEAST_SHIFT = 0.1  # of the side, between the centres of two tiles that overlap
 _TURNS = [
     np.array([[a, 0], [0, b]] if straight else [[0, a], [b, 0]])
     for straight in (1, 0)
@@ -21,42 +24,56 @@ _TURNS = [
 ]
 
 
-def match_whole(one: Sketch, other: Sketch) -> float:
-    """Return the agreement under the best flip or quarter turn of the whole image, or 0 if they don't match."""
+Relation = Literal["copy", "overlap"]
+
+
+def match_whole(one: Sketch, other: Sketch) -> Relation | None:
+    """Tell whether they match under the best flip or quarter turn of the whole image."""
     small, against = _thumbnail(one), _thumbnail(other)
     turned = [(small if turn[0, 0] else small.T)[:: turn[1].sum(), :: turn[0].sum()] for turn in _TURNS]
     likeness = np.reshape(turned, (len(_TURNS), -1)) @ against.ravel()
     if likeness.max() < 0.6:
-        return 0.0
+        return None
     size, other_size = np.array(one.grey.shape[::-1]), np.array(other.grey.shape[::-1])
     linear = other_size[:, None] * _TURNS[likeness.argmax()] / size
     transform = np.column_stack([linear, (other_size - 1) / 2 - linear @ (size - 1) / 2])
     if likeness.max() > 0.9999 and np.allclose(np.abs(linear).sum(axis=0), 1):
         moved = cv2.warpAffine(one.grey, transform, other.grey.shape[::-1], flags=cv2.INTER_NEAREST)
         if cv2.norm(moved, other.grey, cv2.NORM_L1) < 0.02 * moved.size:
-            return 1.0  # the same pixels, however simple the picture
-    return agreement(one, other, transform)
+            return "copy"  # the same pixels, however simple the picture
+    return _relation(one, other, transform)
 
 
-def match_keypoints(one: Sketch, other: Sketch) -> float:
-    """Return the agreement under the transform that the keypoints suggest, or 0 if they don't match."""
+def match_keypoints(one: Sketch, other: Sketch) -> Relation | None:
+    """Tell whether they match under the transform that their keypoints suggest."""
     if min(len(one.points), len(other.points)) < 3:
-        return 0.0
+        return None
     ours, theirs = one.descriptors.astype(np.float32), other.descriptors.astype(np.float32)
     options = [(_correspond(ours[:, MIRRORED] if mirror < 0 else ours, theirs), mirror) for mirror in (1, -1)]
     (here, there), mirror = max(options, key=lambda option: len(option[0][0]))
     if len(here) < 4:
-        return 0.0
+        return None
     source, target = one.points[here] * np.array([mirror, 1], np.float32), other.points[there]
     transform, fits = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=3, maxIters=200)
     if transform is None or len(np.unique(target[fits.ravel() > 0, 0])) < 3:
-        return 0.0
-    if found := agreement(one, other, transform * [mirror, 1, 1]):
+        return None
+    if found := _relation(one, other, transform * [mirror, 1, 1]):
         return found
     if fits.sum() < 5:
-        return 0.0
+        return None
     transform, _ = cv2.estimateAffine2D(source, target, ransacReprojThreshold=2, maxIters=300)  # stretched or sheared
-    return 0.0 if transform is None else agreement(one, other, transform * [mirror, 1, 1])
+    return None if transform is None else _relation(one, other, transform * [mirror, 1, 1])
+
+
+def _relation(one: Sketch, other: Sketch, transform: np.ndarray) -> Relation | None:
+    """Neighbouring tiles have one scale and different centres, and unlike shifted copies they have no padding."""
+    if not agreement(one, other, transform):
+        return None
+    size, other_size = np.array(one.grey.shape[::-1]), np.array(other.grey.shape[::-1])
+    shift = np.abs(transform @ [*(size - 1) / 2, 1] - (other_size - 1) / 2) / other_size
+    has_one_scale = np.allclose(np.linalg.svd(transform[:, :2], compute_uv=False), 1, atol=0.03)
+    is_unpadded = one.grey.all() and other.grey.all()
+    return "overlap" if has_one_scale and is_unpadded and shift.max() >= _LEAST_SHIFT else "copy"
 
 
 def agreement(one: Sketch, other: Sketch, transform: np.ndarray) -> float:

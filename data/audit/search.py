@@ -10,17 +10,19 @@ import faiss
 from scipy.cluster.hierarchy import DisjointSet
 from threadpoolctl import threadpool_limits
 
+from ..errors import UnreadableError
 from ..limits import usable_cores
 from ..parallel import Track, in_threads
-from ..reading.decoding import UnreadableError, or_why
+from ..reading.decoding import or_why
 from .candidates import by_keypoints, by_outline
-from .matching import match_keypoints, match_whole
+from .matching import Relation, match_keypoints, match_whole
 from .sketch import SketchFile, make_sketch
 
 
 @dataclass(frozen=True)
 class Search:
     family: dict[str, str]  # for each content that has relatives, the first of its family
+    picture: dict[str, str]  # the same for true copies, which leaves out tiles that only overlap
     unreadable: dict[str, str]
 
 
@@ -41,26 +43,35 @@ def find_families(files: Mapping[str, Path], bits: int, scratch: Path, track: Tr
                 else:
                     contents.append(content)
                     sketches.append(sketch)
-            families = _join_matches(sketches, track) if len(sketches) > 1 else []
+            families, pictures = _join_matches(sketches, track)
     finally:
         cv2.setNumThreads(threads)
-    return Search({contents[image]: contents[min(family)] for family in families for image in family}, unreadable)
+
+    def firsts(joined: DisjointSet) -> dict[str, str]:
+        return {contents[image]: contents[min(each)] for each in joined.subsets() if len(each) > 1 for image in each}
+
+    return Search(firsts(families), firsts(pictures), unreadable)
 
 
-def _join_matches(sketches: SketchFile, track: Track) -> list[set[int]]:
-    families = DisjointSet(range(len(sketches)))
+def _join_matches(sketches: SketchFile, track: Track) -> tuple[DisjointSet, DisjointSet]:
+    """Return the families, and within them the copies of each picture."""
+    families, pictures = DisjointSet(range(len(sketches))), DisjointSet(range(len(sketches)))
+    if len(sketches) < 2:
+        return families, pictures
     with threadpool_limits(min(faiss.omp_get_max_threads(), usable_cores())):  # Faiss counts the host's cores
         tasks = [(match_whole, *pair) for pair in by_outline(sketches).tolist()]
         tasks += [(match_keypoints, *pair) for pair in by_keypoints(sketches).tolist()]
 
-    def matches(task: tuple) -> bool:
+    def matches(task: tuple) -> Relation | None:
         match, one, other = task
         # Threads may see the families a little late, which only costs a comparison.
-        return not families.connected(one, other) and match(sketches[one], sketches[other]) > 0
+        return None if pictures.connected(one, other) else match(sketches[one], sketches[other])
 
     for matched, (_, one, other) in zip(
         in_threads(matches, tasks, "Comparing likely pairs", track), tasks, strict=True
     ):
         if matched:
             families.merge(one, other)
-    return [family for family in families.subsets() if len(family) > 1]
+        if matched == "copy":
+            pictures.merge(one, other)
+    return families, pictures

@@ -1,90 +1,138 @@
 """Turning images, or a table without any, into an audit."""
 
+import tempfile
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from ..errors import InputError, nearest, refuse, some
+from ..errors import InputError, counted, nearest, refuse, some
 from ..families import family_of
 from ..parallel import Track
+from ..reading.cells import as_identifier, find_column, near_duplicates, without_decimals
 from ..reading.contents import read_contents, without_unreadable
 from ..reading.folders import IMAGE_SUFFIXES
-from ..reading.listing import (
-    GROUP_COLUMNS,
-    LABEL_COLUMNS,
-    PATH_COLUMNS,
-    SPLIT_COLUMNS,
-    Source,
-    list_images,
-    near_duplicates,
-)
-from ..reading.tables import column_key, read_table
+from ..reading.groups import Grouping, by_column, default_groupings
+from ..reading.listing import list_images
+from ..reading.manifests import SHEET
+from ..reading.names import LABEL_COLUMNS, PATH_COLUMNS
+from ..reading.packed import is_packed
+from ..reading.parts import FOLD, SPLIT, Partition, find_partitions
+from ..reading.source import Remarks, Source
+from ..reading.tables import NoHeaderError, read_tables
 from . import lineage
 from .crossings import Audit
 
 
-def audit_images(source: Source, scratch: Path, notes: list[str], track: Track) -> tuple[Audit, Path, int]:
-    """Return the audit, the folder that its paths are relative to, and the images' bit depth."""
+@dataclass(frozen=True)
+class Audited:
+    audit: Audit
+    table: pd.DataFrame  # the user's own columns, for repaired.csv
+    partitions: dict[str, Partition]  # by their names in the audit
+    root: Path | None = None  # that the images' paths are relative to; None for a table without images
+    bits: int = 8
+
+
+def audit_images(source: Source, folder: Path, remarks: Remarks, track: Track) -> Audited:
+    """Search the images for copies. Any that are packed in a file are unpacked into `folder`."""
     from .search import find_families
 
-    listing = list_images(source, notes)
-    contents = read_contents(listing.root, listing.images["path"].tolist(), scratch / "images.json", track)
-    if not source.skip_unreadable:  # before the search, which takes minutes
-        without_unreadable(listing.images, contents.unreadable, False, listing.problems, notes)
-    search = find_families(contents.files(listing.root), contents.bits, scratch, track)
-    unreadable = contents.unreadable_with(search.unreadable)
-    images = without_unreadable(listing.images, unreadable, source.skip_unreadable, listing.problems, notes)
-    family = family_of(images["path"].map(contents.by_path), search.family)
-    rows = images[["path", "label", "split", "fold", *listing.group_columns]]
-    rows.insert(1, "family", pd.factorize(family)[0] + 1)
-    return Audit(rows, listing.group_columns, "image"), listing.root, contents.bits
+    listing = list_images(source, folder, remarks)
+    with tempfile.TemporaryDirectory() as scratch:
+        contents = read_contents(
+            listing.root, listing.images["path"].unique().tolist(), Path(scratch, "memo.json"), track
+        )
+        if not source.skip_unreadable:  # before the search, which takes minutes
+            without_unreadable(listing, contents.unreadable, remarks)
+        search = find_families(contents.files(listing.root), contents.bits, Path(scratch), track)
+    listing = without_unreadable(listing, contents.unreadable_with(search.unreadable), remarks)
+    content = listing.images["path"].map(contents.by_path)
+    rows = listing.images[["path"]].assign(
+        family=pd.factorize(family_of(content, search.family))[0] + 1,
+        picture=pd.factorize(family_of(content, search.picture))[0] + 1,
+        label=listing.images["label"],
+    )
+    audit, partitions = _audit_of(rows, listing.groupings, listing.partitions, "image")
+    taken = [
+        listing.found.path_column,
+        *(listing.found.label_column or ()),
+        *(each.column for each in listing.partitions),
+    ]
+    return Audited(
+        audit,
+        listing.cells.drop(columns=list(filter(None, taken)), errors="ignore"),
+        partitions,
+        listing.root,
+        contents.bits,
+    )
 
 
 def read_lineage_table(source: Source) -> pd.DataFrame | None:
     """Return the table, indexed by row number, if it has lineage and no images."""
-    if not source.images.is_file() or source.path_column:
+    if not source.images.is_file() or source.path_column or source.path or is_packed(source.images):
         return None
-    paths = {column_key(name) for name in PATH_COLUMNS}
 
-    def is_header(cells: set[str]) -> bool:
-        return len(cells) > 1 and ("parent" in cells or set(lineage.WINDOW) <= cells or bool(paths & cells))
+    def is_header(header: list[str]) -> bool:
+        has_windows = all(find_column(header, name) for name in lineage.WINDOW)
+        return len(header) > 1 and (has_windows or bool(find_column(header, *lineage.PARENT, *PATH_COLUMNS)))
 
-    table = read_table(source.images, is_header, "a path column, a parent column, or series, start and end columns")
-    frame = pd.DataFrame({name: table.column(name) for name in table.header if name}, index=pd.Index(table.row_numbers))
-    if not lineage.has_lineage(frame) or _lists_images(table.find(*PATH_COLUMNS), frame):
+    try:
+        tables = read_tables(source.images, [is_header], "lineage")
+    except NoHeaderError:
+        return None
+    frame = pd.concat(table.cells.assign(**{SHEET: table.sheet} if table.sheet else {}) for table in tables).fillna("")
+    if not lineage.has_lineage(frame) or _lists_images(tables[0].find(*PATH_COLUMNS), frame):
         return None
     if frame.empty:
-        raise InputError(f"{table.name} has no rows.")
+        raise InputError(f"{source.images.name} has no rows.")
     return frame
 
 
-def audit_rows(table: pd.DataFrame, source: Source) -> Audit:
-    def first(*names: str) -> pd.Series | str:
-        return next((found for name in names if (found := lineage.column(table, name)) is not None), "")
+def audit_rows(table: pd.DataFrame, source: Source, remarks: Remarks) -> Audited:
+    cells = table.reset_index(drop=True)
+    named = [*(source.group or ()), *(source.label_column or ()), *filter(None, [source.split_column])]
+    columns = {name: find_column(cells.columns, name) or "" for name in named}
+    refuse(f"There is no {name!r} column.{nearest(name, cells.columns)}" for name in named if not columns[name])
+    ids, labels = lineage.column(cells, "id"), lineage.column(cells, *(source.label_column or LABEL_COLUMNS))
+    family = pd.factorize(lineage.families(table))[0] + 1
+    rows = pd.DataFrame({"row": table.index, "id": "" if ids is None else ids, "family": family, "picture": family})
+    rows["label"] = "" if labels is None else labels
+    if source.group is None:
+        groupings = default_groupings(lineage.without_lineage(cells), [], partial(remarks.doubt, source), remarks)
+    else:
+        groupings = [by_column(cells, columns[name]) for name in source.group]
+    if unknown := lineage.unknown_parents(cells):
+        remarks.cautions.append(
+            f"No row has the id of {counted(len(unknown), 'parent')}: {some(unknown)}. Their children are kept "
+            "together, but if such a parent is there under another spelling, a leak is missed."
+        )
+    remarks.problems += near_duplicates("labels", set(map(without_decimals, rows["label"].unique())))
+    for grouping in groupings:
+        remarks.problems += near_duplicates("groups", grouping.values.unique())
+    for name in (*lineage.PARENT, "series"):
+        if (values := lineage.column(cells, name)) is not None:
+            remarks.problems += near_duplicates(f"{name} values", set(map(as_identifier, values.unique())))
+    refuse(remarks.problems)
+    audit, partitions = _audit_of(
+        rows, groupings, find_partitions(cells, columns.get(source.split_column or "")), "row"
+    )
+    return Audited(audit, cells, partitions)
 
-    named = [*(source.group or ()), *filter(None, [source.label_column])]
-    refuse(
-        f"There is no {name!r} column.{nearest(name, table.columns)}" for name in named if isinstance(first(name), str)
-    )
-    rows = pd.DataFrame({"row": table.index, "id": first("id"), "family": pd.factorize(lineage.families(table))[0] + 1})
-    rows = rows.assign(
-        label=first(*filter(None, [source.label_column]), *LABEL_COLUMNS),
-        split=first(*SPLIT_COLUMNS),
-        fold=first("fold"),
-    )
-    wanted = source.group or [name for name in GROUP_COLUMNS if not isinstance(first(name), str)][:1]
-    groups, problems = {f"the {name!r} column": first(name) for name in wanted}, []
-    for name, values in groups.items():
-        rows[name] = values
-        if len(blank := table.index[np.asarray(values == "")]):
-            problems.append(f"Row {some(blank, 20)}: {name} gives no group.")
-    for kind, name in (("labels", "label"), ("parts", "split"), *(("groups", name) for name in groups)):
-        problems += near_duplicates(kind, rows[name].unique())
-    for name in ("parent", "series"):
-        problems += near_duplicates(f"{name} values", pd.Series(first(name)).unique())
-    refuse(problems)
-    return Audit(rows, list(groups), "row")
+
+def _audit_of(
+    rows: pd.DataFrame, groupings: list[Grouping], partitions: list[Partition], noun: str
+) -> tuple[Audit, dict[str, Partition]]:
+    named: dict[str, Partition] = {}
+    for partition in partitions:
+        refuse(near_duplicates("parts", partition.parts))
+        kind = FOLD if partition.is_folds else SPLIT
+        earlier = sum(other.is_folds == partition.is_folds for other in named.values())
+        named[f"{kind}_{earlier + 1}" if earlier else kind] = partition
+    rows = rows.assign(**{name: partition.values for name, partition in named.items()})
+    rows = rows.assign(**{grouping.title: grouping.values for grouping in groupings})
+    knows_patients = any(grouping.names_patients for grouping in groupings)
+    return Audit(rows, [grouping.title for grouping in groupings], list(named), noun, knows_patients), named
 
 
 def _lists_images(column: str | None, frame: pd.DataFrame) -> bool:

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import pandas as pd
-
-from ..errors import InputError, counted, refuse, some
+from ..errors import InputError, UnreadableError, by_cause, counted, refuse, some
 from ..files import digest, file_digest, read_json, write_json
 from ..parallel import Track, in_threads
-from .decoding import UnreadableError, bit_depth, deep_peak, or_why
+from .decoding import bit_depth, or_why, read_depth
+from .listing import Listing
+from .source import Remarks
+
+
+class _Known(NamedTuple):
+    stamp: list[int]
+    content: str
+    peak: int
 
 
 @dataclass(frozen=True)
@@ -33,23 +40,23 @@ class Contents:
         return self.unreadable | {path: undecodable[c] for path, c in self.by_path.items() if c in undecodable}
 
 
-def without_unreadable(
-    images: pd.DataFrame, unreadable: dict[str, str], skip: bool, problems: list[str], notes: list[str]
-) -> pd.DataFrame:
-    """Refuse the `problems` found so far, with the unreadable images unless those are to be skipped."""
-    if unreadable and skip:
-        notes.append(f"Skipped {counted(len(unreadable), 'unreadable image')}: {some(sorted(unreadable))}.")
+def without_unreadable(listing: Listing, unreadable: dict[str, str], remarks: Remarks) -> Listing:
+    """Refuse the problems found so far, with the unreadable images unless those are to be skipped."""
+    if unreadable and listing.found.skip_unreadable:
+        remarks.notes.append(f"Skipped {counted(len(unreadable), 'unreadable image')}: {some(sorted(unreadable))}.")
     elif unreadable:
         advice = "To leave unreadable images out, set data.skip_unreadable = true (for audit: --skip-unreadable)."
-        problems = [*problems, *(f"{path}: {why}." for path, why in sorted(unreadable.items())), advice]
-    refuse(problems)
-    if not len(images := images[~images["path"].isin(list(unreadable))].reset_index(drop=True)):
+        refuse([*remarks.problems, *by_cause(unreadable), advice])
+    refuse(remarks.problems)
+    is_readable = ~listing.images["path"].isin(list(unreadable))
+    if not is_readable.any():
         raise InputError("There are no images left to use.")
-    return images
+    return listing if is_readable.all() else listing.only(is_readable)
 
 
-def read_contents(root: Path, paths: Sequence[str], memo_file: Path, track: Track) -> Contents:
-    memo: dict[str, list] = read_json(memo_file) or {}
+def read_contents(root: Path, paths: Sequence[str], memo_file: Path, track: Track, least_bits: int = 8) -> Contents:
+    """Name each readable file. Images with more than 8 bits are taken to have at least `least_bits`."""
+    memo = {path: _Known(*entry) for path, entry in (read_json(memo_file) or {}).items()}
     unreadable: dict[str, str] = {}
     stamps: dict[str, list[int]] = {}
     for path in paths:
@@ -59,11 +66,12 @@ def read_contents(root: Path, paths: Sequence[str], memo_file: Path, track: Trac
             unreadable[path] = f"it can't be read ({error.strerror})"
 
     @or_why
-    def read(path: str) -> list:
-        peak = deep_peak(root / path)  # first, so that a whole slide is refused before it is hashed
-        return [stamps[path], file_digest(root / path), peak]
+    def read(path: str) -> _Known:
+        depth = read_depth(root / path)  # first, so that a whole slide is refused before it is hashed
+        content = file_digest(root / path)
+        return _Known(stamps[path], digest(content, "read anew") if depth.was_misread else content, depth.peak)
 
-    known = {path: memo[path] for path, stamp in stamps.items() if path in memo and memo[path][0] == stamp}
+    known = {path: memo[path] for path, stamp in stamps.items() if path in memo and memo[path].stamp == stamp}
     changed = [path for path in stamps if path not in known]
     for entry, path in zip(in_threads(read, changed, "Reading images", track), changed, strict=True):
         if isinstance(entry, UnreadableError):
@@ -73,8 +81,8 @@ def read_contents(root: Path, paths: Sequence[str], memo_file: Path, track: Trac
     if known != memo:
         write_json(memo_file, known, durable=False)
     # One depth for the whole set, or a dark image would be brightened more than a light one.
-    bits = bit_depth(max((peak for _, _, peak in known.values()), default=0))
-    by_path = {path: digest(content, bits) if peak else content for path, (_, content, peak) in known.items()}
+    bits = max(least_bits, bit_depth(max((entry.peak for entry in known.values()), default=0)))
+    by_path = {path: digest(entry.content, bits) if entry.peak else entry.content for path, entry in known.items()}
     return Contents(by_path, bits, unreadable, stamps)
 
 

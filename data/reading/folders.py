@@ -1,22 +1,22 @@
-"""Finding images in class folders."""
+"""Finding the images and other files below a folder."""
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, counted, some
+from ..errors import InputError
+from .names import is_wrapper
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
+COMMON_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
+IMAGE_SUFFIXES = (*COMMON_SUFFIXES, ".gif", ".avif", ".jp2", ".j2k", ".pbm", ".pgm", ".ppm", ".pnm", ".qoi")
 WHOLE_SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".czi", ".isyntax")
+UNREAD_IMAGE_SUFFIXES = (".heic", ".heif", ".jxl", ".dcm", ".dicom", ".nii", ".nii.gz", ".nd2", ".lif", ".dng", ".npy")
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"}
-_PART_FOLDER = re.compile(
-    r"((seg|data|images?)[ _-])?(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|hold[ _-]?out)"
-    r"([ _-]?(set|data|images?))?[ _-]?\d*",
-    re.IGNORECASE,
-)
+_MASK = r"(masks?|seg(mentation)?s?|gt|ground[ _-]?truth|anno(tations?)?)"
+_MASK_ENDING = re.compile(rf"[ _.-]{_MASK}([ _-]?\d+)?$", re.IGNORECASE)
+_MASK_FOLDER = re.compile(rf"(.*[ _-])?({_MASK}|labels?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _LITTER
 
 
-def find_files(root: Path) -> Found:
-    """List the files below `root`, through symbolic links, but for studies and what operating systems leave about."""
+def find_files(root: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> Found:
+    """List the files below `root`, through symbolic links, but for studies, audits and operating systems' litter."""
 
     def walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
@@ -40,7 +40,8 @@ def find_files(root: Path) -> Found:
             entries = [entry for entry in os.scandir(folder) if not is_litter(entry.name)]
         except OSError as error:
             raise InputError(f"The folder {folder} can't be read: {error.strerror}.") from error
-        if prefix and any(entry.name == "study.toml" for entry in entries):
+        names = {entry.name for entry in entries}
+        if prefix and ("study.toml" in names or {"families.csv", "repaired.csv"} <= names):
             return
         for entry in entries:
             if entry.is_dir():
@@ -48,45 +49,23 @@ def find_files(root: Path) -> Found:
             else:
                 yield prefix + entry.name
 
-    images, others = [], []
+    images, others, suffixes = [], [], suffixes + WHOLE_SLIDE_SUFFIXES
     for path in sorted(walk(str(root), "", frozenset())):
-        (images if path.lower().endswith(IMAGE_SUFFIXES + WHOLE_SLIDE_SUFFIXES) else others).append(path)
+        (images if path.lower().endswith(suffixes) else others).append(path)
     return Found(images, others)
 
 
-def part_folder(path: str) -> str:
-    """Return the top folder of the path if it is named like train/ or valid/, else nothing."""
-    top, slash, _ = path.partition("/")
-    return top if slash and _PART_FOLDER.fullmatch(top) else ""
-
-
-def place_by_folder(root: Path, found: Found, notes: list[str], needs_classes: bool) -> dict[str, tuple[str, str]]:
-    """Return each image's class and part. The class is its top folder, or the one below a part's folder."""
-    top_folders = sorted({path.partition("/")[0] for path in found.images if "/" in path})
-    if not found.images or (needs_classes and not top_folders):
-        raise InputError(
-            f"{root} has no class folders with images in them ({', '.join(IMAGE_SUFFIXES)}). "
-            "Give a folder with one subfolder for each class, or a manifest."
-        )
-    parts = [name for name in top_folders if part_folder(f"{name}/")]
-    if parts and (classes := [name for name in top_folders if name not in parts]):
-        raise InputError(
-            f"{root} mixes folders named like parts of a split ({some(parts)}) with others ({some(classes)}). "
-            "Give the folder that holds only the classes or only the parts, or list the images in a manifest."
-        )
-    depth, places = 1 if parts else 0, {}
-    for path in found.images:
-        *folders, _ = path.split("/")
-        label = unicodedata.normalize("NFC", folders[depth]).strip() if len(folders) > depth else ""
-        if label or not needs_classes:
-            places[path] = (label, folders[0] if parts and folders else "")
-    if not places:
-        raise InputError(
-            f"{some(parts)} in {root} are parts of a split, not classes, and have no class folders inside. "
-            "List the images and their labels in a manifest."
-        )
-    if loose := [path for path in found.images if path not in places]:
-        notes.append(f"Left out {counted(len(loose), 'image')} lying outside the class folders: {some(loose)}.")
-    if others := [path for path in found.other_files if path.count("/") > depth]:
-        notes.append(f"Left out {counted(len(others), 'file')} of no known image type: {some(others)}.")
-    return places
+def masks_among(paths: list[str]) -> set[str]:
+    """Return the masks: X_mask.png where there is an X, and masks/X.png where there is an images/X."""
+    places = [(folder, name.rpartition(".")[0]) for folder, _, name in (path.rpartition("/") for path in paths)]
+    stems = {stem for _, stem in places}
+    last_names = {folder: folder.rpartition("/")[2] for folder, _ in places}
+    for_masks = {folder for folder, name in last_names.items() if _MASK_FOLDER.fullmatch(name)}
+    for_images = {folder for folder, name in last_names.items() if is_wrapper(name)}
+    wrapped = {stem for folder, stem in places if folder in for_images} if for_masks else set()
+    masks = set()
+    for path, (folder, stem) in zip(paths, places, strict=True):
+        ending = _MASK_ENDING.search(stem, max(0, len(stem) - 20))
+        if (ending and stem[: ending.start()] in stems) or (folder in for_masks and stem in wrapped):
+            masks.add(path)
+    return masks

@@ -1,258 +1,179 @@
-"""What the user says about their images: paths, labels, groups and folds, from class folders or a manifest."""
+"""What a data set says about its images: their paths, labels, groups and parts."""
 
-import os
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 
-from ..errors import InputError, counted, nearest, some
-from .folders import find_files, is_litter, part_folder, place_by_folder
-from .tables import TABLE_SUFFIXES, NoHeaderError, TextTable, column_key, read_table
-
-PATH_COLUMNS = ("path", "file_path", "image_path", "img_path", "file_name", "file", "image", "image_name")
-LABEL_COLUMNS = ("label", "class", "class_name", "category", "diagnosis", "target")
-# Without a `group` column, the widest of these that the manifest has keeps its images together.
-GROUP_COLUMNS = ("group", "patient", "patient_id", "subject", "subject_id", "case", "case_id", "slide", "slide_id")
-_COLUMNS = ["path", "label", "split", "fold", "where"]
-SPLIT_COLUMNS = ("split", "set", "subset", "part", "partition")
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where the images are and how to read them; study.toml's [data] table documents each field."""
-
-    images: Path
-    group: tuple[str, ...] | None = None
-    exclude: tuple[str, ...] = ()
-    find_manifest: bool = True
-    path_column: str | None = None
-    label_column: str | None = None
-    fold_column: str | None = None
-    skip_unreadable: bool = False
-    for_audit: bool = False  # keep the split that came with the images, and do without labels
+from ..errors import InputError, counted, nearest, refuse, some
+from .cells import find_column, folded, per_value, without_decimals
+from .groups import Grouping, find_groupings
+from .labels import find_labels
+from .manifests import Rows, gather_rows
+from .names import is_test_part
+from .parts import FOLD, Partition, partitions_of
+from .row_checks import account_for_the_folder, check_row_filter, report_faults, sound_rows
+from .source import Remarks, Source, UnclearError
 
 
 @dataclass(frozen=True)
 class Listing:
+    """Its tables and groupings have the same rows, sorted by path. Rows at fault are left out."""
+
     root: Path
-    images: pd.DataFrame  # path, label, fold and split (text; blank when not given) and `group_columns`; sorted by path
-    group_columns: list[str]
-    problems: list[str]  # rows at fault are left out of `images`, so that later checks can add to these
+    images: pd.DataFrame  # path, where (its row), label, is_test, and fold (text; blank when not given)
+    cells: pd.DataFrame  # the tables' own columns
+    groupings: list[Grouping]
+    partitions: list[Partition]
+    found: Source  # with all that was worked out spelt out
+
+    def only(self, wanted: pd.Series) -> Self:
+        """Keep these rows, in the order of their paths."""
+        order = self.images["path"][wanted].sort_values(kind="stable").index
+
+        def picked(rows: Any) -> Any:
+            return rows.loc[order].reset_index(drop=True)
+
+        return replace(
+            self,
+            images=picked(self.images),
+            cells=picked(self.cells),
+            groupings=[replace(grouping, values=picked(grouping.values)) for grouping in self.groupings],
+            partitions=[replace(partition, values=picked(partition.values)) for partition in self.partitions],
+        )
+
+    @property
+    def split(self) -> Partition | None:
+        """The published split into parts, if there is one."""
+        return next((partition for partition in self.partitions if not partition.is_folds), None)
 
 
-def list_images(source: Source, notes: list[str]) -> Listing:
+def list_images(source: Source, scratch: Path, remarks: Remarks) -> Listing:
+    """Read the data set's tables and folders. Images that are packed in a file are unpacked into `scratch`."""
     if not source.images.exists():
         raise InputError(f"{source.images} does not exist.")
-    problems: list[str] = []
-    on_disk = None
-    if source.images.is_dir():
-        root = source.images
-        table = _manifest_in(root, source, notes)
-        on_disk = find_files(root)
-    else:
-        root, table = source.images.parent, _read_manifest(source.images, source)
+    rows, found, unused = gather_rows(source, scratch, remarks)
+    check_row_filter(rows, source)
+    account_for_the_folder(rows, source, remarks)
+    rows = _with_files(rows, remarks)
+    partitions = partitions_of(rows, source)
+    rows, partitions, conflicts = _one_row_for_each_image(rows, partitions, source, remarks)
 
-    if table is not None:
-        has_labels = bool(source.label_column or table.find(*LABEL_COLUMNS))
-        images = _manifest_rows(table, root, source, has_labels or not (source.for_audit or on_disk))
-        if on_disk is not None and not has_labels:
-            places = place_by_folder(root, on_disk, notes, needs_classes=not source.for_audit)
-            images["label"] = [places.get(path, ("",))[0] for path in images["path"].tolist()]
-            notes.append(f"{table.name} has no label column, so the folders are the classes.")
-        if on_disk is not None:
-            problems += _unlisted(table, set(images["path"]), on_disk.images, source)
-    else:
-        assert on_disk is not None
-        places = place_by_folder(root, on_disk, notes, needs_classes=not source.for_audit)
-        images = pd.DataFrame([(path, *place, "", path) for path, place in places.items()], columns=_COLUMNS)
-    if source.for_audit and (images["split"] == "").all():
-        images["split"] = [part_folder(path) for path in images["path"].tolist()]
-    if not source.for_audit and len(parts := sorted(set(images["split"]) - {""})) > 1:
-        notes.append(f"The images of {some(parts)} are pooled and split anew.")
+    labels, found = find_labels(rows, found, remarks)
+    is_wanted = _has_class_or_needs_none(rows, labels, found, remarks) & ~_is_excluded(rows, labels, source, remarks)
+    rows, labels = _picked(rows, is_wanted), labels[is_wanted]
+    partitions = [replace(partition, values=partition.values[is_wanted]) for partition in partitions]
+    groupings = find_groupings(rows, labels.nunique(), found, unused, remarks)
 
-    group_columns = _add_groups(images, table, source, notes)
-    images = _exclude(images, source.exclude, problems)
-    needs_labels = not source.for_audit
-    images = _drop_faulty(images, root, group_columns, problems, notes, needs_labels, from_manifest=table is not None)
-    kinds = {"label": "labels", "fold": "folds"} | dict.fromkeys(group_columns, "groups")
-    for column, kind in (kinds | ({"split": "parts"} if source.for_audit else {})).items():
-        problems += near_duplicates(kind, images[column].unique())
-    images = images.drop(columns="where").sort_values("path", ignore_index=True)
-    return Listing(root, images, group_columns, problems)
+    images = rows.about[["path", "where"]].assign(label=labels)
+    images["is_test"] = _is_in_test_part(partitions, images.index, source)
+    images["fold"] = _given_folds(rows, conflicts, source, remarks).where(~images["is_test"], "")
+    found = replace(found, group=tuple(grouping.entry for grouping in groupings) or source.group)
+    listing = Listing(rows.files.root, images, rows.cells, groupings, partitions, found)
+    return listing.only(sound_rows(images, groupings, conflicts, found, remarks))
 
 
-def _names(chosen: str | None, defaults: tuple[str, ...]) -> tuple[str, ...]:
-    return (chosen,) if chosen else defaults
+def _picked(rows: Rows, wanted: pd.Series) -> Rows:
+    return replace(rows, about=rows.about[wanted], cells=rows.cells[wanted])
 
 
-def _read_manifest(path: Path, source: Source) -> TextTable:
-    keys = {column_key(name) for name in _names(source.path_column, PATH_COLUMNS)}
-    wanted = f"a {source.path_column or 'path'!r} column (data.path_column sets its name)"
-    return read_table(path, lambda cells: bool(keys & cells) and len(cells) > 1, wanted)
+def _with_files(rows: Rows, remarks: Remarks) -> Rows:
+    faults = rows.about["fault"]
+    for fault in sorted(set(faults.unique()) - {""}):
+        report_faults(rows.about, faults == fault, fault, remarks)
+    if not (faults == "").any():
+        refuse(remarks.problems)
+    return _picked(rows, faults == "")
 
 
-def _manifest_in(root: Path, source: Source, notes: list[str]) -> TextTable | None:
-    """Return the manifest that lies beside the class folders. Ignoring it would lose its patients, and leak them."""
-    if not source.find_manifest:
-        return None
-    files = sorted(path for path in root.iterdir() if path.suffix.lower() in TABLE_SUFFIXES)
-    files = [path for path in files if not is_litter(path.name)]
-    named = [path for path in files if path.stem.lower() == "manifest"]
-    tables = []
-    for path in named or files:
-        try:
-            tables.append(_read_manifest(path, source))
-        except NoHeaderError:
-            if named:
-                raise
-    if len(tables) > 1:
-        raise InputError(
-            f"{root} holds several manifests: {some(table.name for table in tables)}. Point data.images at one."
+def _one_row_for_each_image(
+    rows: Rows, partitions: list[Partition], source: Source, remarks: Remarks
+) -> tuple[Rows, list[Partition], pd.DataFrame]:
+    """Merge the rows of each image. Also returns, for each cell, whether they gave it different values."""
+    paths = rows.about["path"]
+    if paths.duplicated().any():
+        partitions = [replace(each, values=_filled_in(each.values, paths)) for each in partitions]
+    # For an audit, an image that is listed in two parts is a leak to find.
+    keys = [paths, *(each.values for each in partitions if source.for_audit and not each.is_folds)]
+    key = pd.concat(keys, axis=1, ignore_index=True)
+    is_first, is_repeated = ~key.duplicated(), key.duplicated(keep=False)
+    conflicts = pd.DataFrame(False, rows.cells.index, rows.cells.columns)
+    if not is_repeated.any():
+        return rows, partitions, conflicts
+    by = [column[is_repeated] for column in keys]
+    given = rows.cells[is_repeated].replace("", None)
+    cells = rows.cells.copy()
+    cells.loc[is_repeated] = given.groupby(by).transform("first").fillna("")
+    conflicts.loc[is_repeated] = given.map(without_decimals, na_action="ignore").groupby(by).transform("nunique") > 1
+    if len(again := paths[rows.about.duplicated(["path", "table"])]):
+        remarks.notes.append(
+            f"{counted(again.nunique(), 'image')} listed more than once, such as {again.iloc[0]}, will be used once."
         )
-    if unused := [path.name for path in files if not tables or path.name != tables[0].name]:
-        notes.append(f"Not used as a manifest: {some(unused)}. To use one, point data.images at it.")
-    if tables:
-        notes.append(f"Using the manifest {tables[0].name}, which lies in the image folder.")
-    return tables[0] if tables else None
+    merged = []
+    for partition in partitions:
+        # An image that is also listed in another part is not the test part's.
+        values = partition.values
+        if partition.is_folds or not source.for_audit:
+            test_last = values[values.map(is_test_part).sort_values(kind="stable").index]
+            values = test_last.groupby(paths).transform("first").sort_index()
+        merged.append(replace(partition, values=values[is_first]))
+    return _picked(replace(rows, cells=cells), is_first), merged, conflicts[is_first]
 
 
-def _unlisted(table: TextTable, listed: set[str], on_disk: list[str], source: Source) -> list[str]:
-    unlisted = [path for path in on_disk if "/" in path and path not in listed]
-    if unlisted := [path for path in unlisted if not set(path.split("/")[:-1]) & set(source.exclude)]:
-        return [
-            f"{table.name} leaves out {counted(len(unlisted), 'image')} of the folder: {some(unlisted)}. Add them, "
-            f"point data.images at {table.name} to use only its rows, or set data.find_manifest = false to ignore it."
-        ]
-    return []
+def _filled_in(parts: pd.Series, paths: pd.Series) -> pd.Series:
+    """Give a row with no part that of another row of its image."""
+    given = parts.replace("", None)
+    return given.fillna(given.groupby(paths).transform("first")).fillna("")
 
 
-def _manifest_rows(table: TextTable, root: Path, source: Source, has_labels: bool) -> pd.DataFrame:
-    def column(setting: str, chosen: str | None, defaults: tuple[str, ...]) -> list[str]:
-        if name := table.find(*_names(chosen, defaults)):
-            return table.column(name)
-        wanted = chosen or defaults[0]
-        raise InputError(
-            f"{table.name} has no {wanted!r} column, only {some(table.header, 12)}. "
-            f"data.{setting} sets its name.{nearest(wanted, table.header)}"
-        )
-
-    if not table.rows:
-        raise InputError(f"{table.name} lists no images.")
-    has_folds = source.fold_column or (source.fold_column is None and table.find("fold"))
-    return pd.DataFrame(
-        {
-            "path": [relative_path(root, cell) for cell in column("path_column", source.path_column, PATH_COLUMNS)],
-            "label": column("label_column", source.label_column, LABEL_COLUMNS) if has_labels else "",
-            "split": table.column(split) if (split := table.find(*SPLIT_COLUMNS)) else "",
-            "fold": column("fold_column", source.fold_column, ("fold",)) if has_folds else "",
-            "where": [f"{table.name}, row {number}" for number in table.row_numbers],
-        }
-    )
+def _has_class_or_needs_none(rows: Rows, labels: pd.Series, source: Source, remarks: Remarks) -> pd.Series:
+    """Leave out the images outside the class folders, and those of a table that has no labels at all."""
+    is_blank = labels == ""
+    is_unlabelled = is_blank if source.label_pattern else is_blank.groupby(rows.about["table"]).transform("all")
+    if source.for_audit or not is_unlabelled.any():
+        return pd.Series(True, labels.index)
+    paths = rows.about["path"][is_unlabelled]
+    if is_unlabelled.all():
+        origin = source.label_pattern or some(source.label_column or ())
+        raise UnclearError(f"No image has a label in {origin}. The first is {paths.iloc[0]}.")
+    remarks.notes.append(f"Left out {counted(len(paths), 'image')} with no class: {some(paths, 2)}.")
+    return ~is_unlabelled
 
 
-def relative_path(root: Path, cell: str) -> str:
-    """Return the path as the folder spells it, relative to the manifest."""
-    if not cell:
-        return ""
-    path = cell.replace("\\", "/")
-    if path.startswith("/"):
-        inside = os.path.relpath(path, root)
-        # ".." climbs from where the folder really is, which a link may hide.
-        path = os.path.relpath(path, root.resolve()) if inside.startswith("../") else inside
-    path = os.path.normpath(path)
-    if not path.isascii() and (root / (decomposed := unicodedata.normalize("NFD", path))).exists():
-        return decomposed  # as macOS writes accents
-    return path
-
-
-def _add_groups(images: pd.DataFrame, table: TextTable | None, source: Source, notes: list[str]) -> list[str]:
-    """Add a column for each kind of group, named so that messages can quote it."""
-    default = table.find(*GROUP_COLUMNS) if table else None
-    wanted = source.group if source.group is not None else (default,) if default else ()
-    columns = []
-    for entry in dict.fromkeys(wanted):
-        if table and (name := table.find(entry)):
-            columns.append(f"the {name!r} column")
-            images[columns[-1]] = table.column(name)
-        else:
-            columns.append(f"the pattern {entry}")
-            images[columns[-1]] = _match_groups(entry, images["path"], table)
-    if columns:
-        notes.append(f"Groups come from {' and '.join(columns)}.")
-    if default and f"the {default!r} column" not in columns:
-        notes.append(f"The manifest's {default!r} column is not used, because data.group is set and doesn't name it.")
-    return list(dict.fromkeys(columns))
-
-
-def _match_groups(entry: str, paths: Iterable[str], table: TextTable | None) -> list[str]:
-    hint = nearest(entry, table.header) if table else ""
-    if re.fullmatch(r"[\w -]+", entry):  # plain words would put every image in one group
-        raise InputError(f"data.group: {entry!r} is not a column of a manifest, nor a pattern like '(P\\d+)'.{hint}")
-    try:
-        pattern = re.compile(entry)
-    except re.error as error:
-        raise InputError(f"data.group: {entry} is not a valid pattern: {error}.{hint}") from error
-    matches = (pattern.search(path) for path in paths)
-    return ["/".join(filter(None, match.groups() or [match[0]])) if match else "" for match in matches]
-
-
-def _exclude(images: pd.DataFrame, exclude: tuple[str, ...], problems: list[str]) -> pd.DataFrame:
-    classes = sorted(set(images["label"]))
-    folders = {folder for path in images["path"] for folder in path.split("/")[:-1]} if exclude else set()
-    problems += [
+def _is_excluded(rows: Rows, labels: pd.Series, source: Source, remarks: Remarks) -> pd.Series:
+    if not source.exclude:
+        return pd.Series(False, labels.index)
+    classes = sorted(set(labels) - {""})
+    folders = {folder for path in rows.about["path"] for folder in path.split("/")[:-1]}
+    remarks.problems += [
         f"data.exclude: there is no class {name!r}, only {some(classes, 12)}.{nearest(name, classes)}"
-        for name in exclude
+        for name in source.exclude
         # A class that a manifest already leaves out is no mistake, but a misspelt one is.
-        if name not in classes and (name in folders or nearest(name, classes))
+        if name not in classes and (name in folders or nearest(name, classes)) and not source.is_borrowed
     ]
-    return images[~images["label"].isin(exclude)]
+    return labels.isin(source.exclude)
 
 
-def _drop_faulty(
-    images: pd.DataFrame,
-    root: Path,
-    group_columns: list[str],
-    problems: list[str],
-    notes: list[str],
-    needs_labels: bool,
-    *,
-    from_manifest: bool,
-) -> pd.DataFrame:
-    repeated = images.duplicated([column for column in images if column != "where"]) & (images["path"] != "")
-    if repeated.any():
-        notes.append(f"Counted once, though listed again: {some(images['path'][repeated])}.")
-        images = images[~repeated]
-    has_path = images["path"] != ""
-    faults = {"the path is blank": ~has_path, "the label is blank": (images["label"] == "") & needs_labels}
-    faults |= {f"{column} gives no group": images[column] == "" for column in group_columns}
-    faults["the image is listed again with other values"] = images.duplicated("path", keep=False) & has_path
-    if (images["fold"] != "").any():
-        faults["the fold is blank"] = images["fold"] == ""
-        if (is_number := images["fold"].str.fullmatch(r"-?[0-9]+(\.0+)?")).any():
-            faults["the fold is not a whole number, as others are"] = ~is_number & (images["fold"] != "")
-    if from_manifest:
-        exists = images["path"].map(lambda path: os.path.isfile(f"{root}/{path}")).astype(bool)  # noqa: PTH113
-        faults[f"there is no such file in {root}"] = has_path & ~exists
-    sound = pd.Series(True, index=images.index)
-    for fault, rows in faults.items():
-        sound &= ~rows
-        for where, path in zip(images["where"][rows], images["path"][rows], strict=True):
-            problems.append(f"{where}{f' ({path})' if from_manifest and path else ''}: {fault}.")
-    return images[sound]
+def _is_in_test_part(partitions: list[Partition], index: pd.Index, source: Source) -> pd.Series:
+    if not source.test_part:
+        return pd.Series(False, index)
+    values = next((each.values for each in partitions if not each.is_folds), pd.Series("", index))
+    if not (is_test := per_value(values, folded) == folded(source.test_part)).any() or is_test.all():
+        parts = some(sorted(set(values) - {""})) or "none"
+        raise InputError(
+            f"data.test_part: {source.test_part!r} must be one of several parts with labels, but there are: {parts}."
+        )
+    return is_test
 
 
-def near_duplicates(kind: str, values: Iterable[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for value in sorted(values):
-        visible = (c for c in unicodedata.normalize("NFKC", value) if unicodedata.category(c)[0] not in "CZ")
-        spellings["".join(visible).casefold().rstrip(".")].append(repr(value))
-    return [
-        f"The {kind} {' and '.join(alike)} differ only in case, spacing or the like. Spell them alike."
-        for alike in spellings.values()
-        if len(alike) > 1
-    ]
+def _given_folds(rows: Rows, conflicts: pd.DataFrame, source: Source, remarks: Remarks) -> pd.Series:
+    none = pd.Series("", rows.about.index, object)
+    has_column = source.fold_column or find_column(rows.cells.columns, FOLD)
+    if source.for_audit or source.fold_column == "" or not has_column:
+        return none
+    column = rows.column("data.fold_column", source.fold_column or FOLD)
+    if conflicts[column].any():
+        remarks.notes.append(f"The {column!r} column lists each image under several folds, so new folds are made.")
+        return none
+    return rows.cells[column]

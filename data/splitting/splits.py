@@ -1,12 +1,13 @@
 """Splits: which samples each strategy trains, validates and tests on in each fold."""
 
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ..dataset import Dataset
 from ..errors import InputError, counted, some
@@ -16,6 +17,7 @@ from ..strategies import PARTS, TEST, TRAIN, VALIDATION, VIEWS, Strategy
 from .folds import class_counts, deal_evenly, partition, sample_parts, unit_parts
 
 UNUSED = -1
+_LEAST_TRAINING_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,32 @@ def missing_classes(dataset: Dataset, deal: Deal) -> list[str]:
             if absent := [name for name, size in zip(dataset.classes, sizes, strict=True) if not size]:
                 gaps.append(f"fold {fold}'s {PARTS[part]} part has no {some(absent, 4)}")
     return gaps
+
+
+def part_sizes(dataset: Dataset, deal: Deal) -> pd.DataFrame:
+    """Count the images and units of each fold's clean parts, in a row for each fold."""
+    units = dataset.units[deal.positions(dataset)]
+    rows = [
+        {f"{name}_images": int((parts == part).sum()) for part, name in enumerate(PARTS)}
+        | {f"{name}_units": len(np.unique(units[parts == part])) for part, name in enumerate(PARTS)}
+        for parts in deal.image_parts
+    ]
+    return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name="fold"))
+
+
+def lopsided_folds(dataset: Dataset, deals: Iterable[Deal]) -> str | None:
+    """Say why the split means nothing, if some fold trains on a small part of its share of the images."""
+    total = len(dataset.labels)
+    for deal in deals:
+        trained, folds = (deal.image_parts == TRAIN).sum(axis=1), len(deal.image_parts)
+        share = 3 / 4 * (1 - 1 / folds) * total
+        if trained.min() < _LEAST_TRAINING_SHARE * share:
+            return (
+                f"Fold {trained.argmin() + 1} would train on only {trained.min():,} of the {total:,} images, so its "
+                f"scores would mean nothing. The largest patient or slide has {np.bincount(dataset.units).max():,} of "
+                "them. Use fewer of its images, add patients, or check that data.group names the right column."
+            )
+    return None
 
 
 def _given_folds(dataset: Dataset, units: np.ndarray, first_images: np.ndarray) -> np.ndarray | None:

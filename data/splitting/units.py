@@ -26,3 +26,8 @@ def join(keys: Iterable[pd.Series]) -> np.ndarray:
     ends = (np.tile(images, len(firsts)), np.concatenate(firsts))
     _, components = connected_components(coo_array((np.ones(len(ends[0])), ends), shape=(len(images),) * 2))
     return np.unique(components, return_index=True)[1][components]
+
+
+def blank_is_alone(names: pd.Series) -> pd.Series:
+    """Return a key for `join` under which blank names join nothing."""
+    return pd.Series(np.where(names == "", -1 - np.arange(len(names)), pd.factorize(names)[0]))

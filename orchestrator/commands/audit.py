@@ -1,17 +1,17 @@
 """`augsweep audit`."""
 
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from ...data.audit import lineage
 from ...data.audit.crossings import Audit
-from ...data.audit.outputs import FAMILIES, PAGE, REPAIRED, check_is_free, manifest_of, repaired_table
+from ...data.audit.outputs import FAMILIES, PAGE, REPAIRED, check_is_free, repaired_table
 from ...data.audit.page import write_page
 from ...data.audit.sources import audit_images, audit_rows, read_lineage_table
 from ...data.errors import InputError
-from ...data.reading.listing import Source
+from ...data.reading.source import Remarks, Source, with_options
 from ...data.spreadsheets import write_csv
+from ..console.displays import show_remarks
 from ..console.terminal import Terminal
 from ..store.study import StudyPath
 
@@ -21,8 +21,10 @@ def audit(
     out: StudyPath,
     *,
     group: str | Sequence[str] | None = None,
+    split: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
+    rows: Iterable[str] | Mapping[str, Any] = (),
     skip_unreadable: bool = False,
     quiet: bool = False,
 ) -> Audit:
@@ -31,32 +33,21 @@ def audit(
     if not given.exists():
         raise InputError(f"{path} does not exist.")
     check_is_free(folder, given)
-    groups, notes = (group,) if isinstance(group, str) else tuple(group or ()), []
-    source = Source(
-        given,
-        group=groups or None,
-        path_column=path_column,
-        label_column=label_column,
-        skip_unreadable=skip_unreadable,
-        for_audit=True,
-    )
+    source = Source(given, split_column=split, skip_unreadable=skip_unreadable, for_audit=True)
+    source = with_options(source, group=group, label=label_column, path=path_column, rows=rows)
+    remarks = Remarks()
     if (table := read_lineage_table(source)) is not None:
-        found, root, bits = audit_rows(table, source), None, 8
+        audited = audit_rows(table, source, remarks)
     else:
-        with tempfile.TemporaryDirectory() as scratch:
-            found, root, bits = audit_images(source, Path(scratch), notes, terminal.track)
-        table = manifest_of(found, root, folder)
-    repaired = repaired_table(found, table, lineage.windows(table) if root is None else None, notes)
+        audited = audit_images(source, folder, remarks, terminal.track)
+    found, repaired = audited.audit, repaired_table(audited, folder, remarks.notes)
 
     folder.mkdir(parents=True, exist_ok=True)
-    write_page(found, given.resolve().name, folder / PAGE, root, bits, terminal.track)
+    write_page(found, given.resolve().name, folder / PAGE, audited.root, audited.bits, terminal.track)
     write_csv(found.table(), folder / FAMILIES)
     write_csv(repaired, folder / REPAIRED)
-    for sentence in notes + found.remarks:
-        terminal.say(sentence)
+    show_remarks(terminal, remarks.notes + found.remarks, remarks.cautions)
     for sentence in found.leaks:
         terminal.say(f"Leak: {sentence}", "bold red")
-    terminal.say(
-        f"{'' if found.leaks else 'No leak was found. '}Wrote {PAGE}, {FAMILIES} and {REPAIRED} in {out}.", "bold"
-    )
+    terminal.say(f"{found.verdict} Wrote {PAGE}, {FAMILIES} and {REPAIRED} in {out}.", "bold")
     return found

@@ -1,45 +1,63 @@
 """`augsweep init`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...data.errors import InputError, collecting, counted, some
-from ...data.reading.listing import Source, list_images
+from ...data.errors import InputError, collecting
+from ...data.reading.listing import list_images
+from ...data.reading.source import Remarks, Source, with_options
 from ..config.settings_file import settings_text
+from ..console.displays import show_remarks
+from ..console.init_display import show_reading
 from ..console.terminal import Terminal
+from ..planning.proposal import data_settings, given_folds, proposed_source
 from ..store.study import Study, StudyPath
 
 
-def init(study: StudyPath, images: StudyPath, *, group: str | Sequence[str] = (), quiet: bool = False) -> Path:
-    """Write STUDY/study.toml with the paper's settings, and return its path. An existing one is never replaced."""
+def init(
+    study: StudyPath,
+    images: StudyPath,
+    *,
+    group: str | Sequence[str] = (),
+    label: str | None = None,
+    path: str | None = None,
+    rows: Iterable[str] | Mapping[str, Any] = (),
+    skip_blank: bool = False,
+    quiet: bool = False,
+) -> Path:
+    """Work out how the data lies, write that and the paper's settings to STUDY/study.toml, and return its path.
+
+    `label` is a column or a pattern on the path, `path` a column or a template, and `rows` like `["stain=HE"]` or
+    `{"stain": "HE"}`. An existing study.toml is never replaced.
+    """
     root, typed = Path(study).expanduser().resolve(), Path(images).expanduser()
-    file, found = Study(root).settings_file, typed.resolve()
+    opened, found = Study(root), typed.resolve()
     if not found.exists():
         raise InputError(f"--images: {images} does not exist.")
-    if file.exists():
-        raise InputError(f"{file} already exists. Edit it, or choose another folder.")
+    if opened.settings_file.exists():
+        raise InputError(f"{opened.settings_file} already exists. Edit it, or choose another folder.")
     if root == found:
         raise InputError("The study can't be the image folder itself. Give it a folder of its own.")
-    is_absolute = typed.is_absolute() and not found.is_relative_to(root)
-    chosen: dict[str, Any] = {"data": {"images": str(typed) if is_absolute else os.path.relpath(found, root)}}
-    if groups := (group,) if isinstance(group, str) else tuple(group):
-        chosen["data"]["group"] = groups
+    source = with_options(Source(found, skip_blank=skip_blank), group=group, label=label, path=path, rows=rows)
 
-    terminal, notes, problems = Terminal(quiet=quiet), [], []
-    with collecting(problems):  # the file is written all the same: its settings may be the cure
-        listing = list_images(Source(found, groups or None), notes)
-        problems += listing.problems
-        classes = sorted(set(listing.images["label"]))
-        terminal.say(f"Found {counted(len(listing.images), 'image')} of {some(classes, 10) or 'no class'}.")
-        if (folds := listing.images["fold"].nunique()) > 1:
+    terminal, remarks = Terminal(quiet=quiet), Remarks()
+    chosen: dict[str, dict[str, Any]] = {}
+    with collecting(remarks.problems):  # the file is written all the same: its settings may be the cure
+        listing = list_images(source, opened.cache, remarks)
+        proposed = proposed_source(listing, remarks.notes)
+        show_reading(terminal, listing, proposed)
+        # An open question about the groups must stay open.
+        source = replace(proposed, group=source.group) if remarks.problems else proposed
+        if (folds := given_folds(listing, source)) > 1:
             chosen["matrix"] = {"folds": folds}
+    is_absolute = typed.is_absolute() and not found.is_relative_to(root)
+    chosen["data"] = {"images": str(typed) if is_absolute else os.path.relpath(found, root)} | data_settings(source)
     root.mkdir(parents=True, exist_ok=True)
-    file.write_text(settings_text(chosen), encoding="utf-8")
-    for note in notes:
-        terminal.say(note)
-    if problems:
-        terminal.warn(f"{problems[0]} `augsweep plan` lists every problem.")
-    terminal.say(f"Wrote {file}. Look it over, then: augsweep plan {study}")
-    return file
+    opened.settings_file.write_text(settings_text(chosen), encoding="utf-8")
+    show_remarks(terminal, remarks.notes, [*remarks.cautions, *remarks.problems])
+    step = "Settle that in it" if remarks.problems else "Look it over"
+    terminal.say(f"Wrote {opened.settings_file}. {step}, then: augsweep plan {study}")
+    return opened.settings_file

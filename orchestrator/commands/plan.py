@@ -8,8 +8,9 @@ import pandas as pd
 
 from ...data.errors import InputError
 from ...data.splitting.leaks import leak_of
+from ...data.splitting.splits import part_sizes
 from ..config.settings import Resources
-from ..console.plan_display import show_data, show_splits, show_trials
+from ..console.plan_display import show_data, show_folds, show_splits, show_trials
 from ..console.terminal import Terminal, duration, size
 from ..execution.allocation import checked_cards
 from ..execution.estimates import disk_bytes, planned_seconds
@@ -43,6 +44,7 @@ def plan(
     made = make_plan(opened, terminal.track)
     matrix, warnings = made.matrix, list(made.warnings)
     show_data(terminal, made)
+    show_folds(terminal, part_sizes(made.inputs.dataset, next(iter(made.inputs.deals.values()))))
     splits = _splits_table(made)
     show_splits(terminal, splits)
     terminal.say(f"What each augmentation set does: {write_contact_sheet(made)}")

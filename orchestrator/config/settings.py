@@ -29,7 +29,8 @@ BUDGETED = [letter for letter, strategy in STRATEGIES.items() if strategy.takes_
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    items = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if isinstance(item, bool) else item for item in items]
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -85,20 +86,29 @@ def _setting(default: Any, description: str, example: Any = None, **limits: Any)
 
 
 class DataSettings(SettingsTable):
-    images: str = _setting("", "class folders, or a manifest (path, label, optional group and fold)", min_length=1)
-    group: Names | None = _setting(
-        None, "patients or slides: manifest columns, or patterns on the path; [] for none", ["patient", "slide"]
-    )
+    images: str = _setting("", "a folder of images, a table that lists them, or a file that holds them", min_length=1)
+    manifest: Names | None = _setting(None, "the folder's tables; otherwise those that list its images", ["labels.csv"])
+    find_manifest: bool = _setting(True, "look for such tables", False)
+    path_column: str | None = _setting(None, "the column with each image's path, name or id", "file")
+    path: str | None = _setting(None, "or a template that builds it from columns", "tiles/*/{slide}_{x}_{y}.png")
+    rows: dict[str, Names] = _setting({}, "use only the rows with these values", {"stain": ["HE"]})
+    label_column: Names | None = _setting(None, "the column with the class, or several one-hot columns", "diagnosis")
+    label_pattern: str | None = _setting(None, "or a pattern that captures it in the path", "^([^/]+)/")
+    label_names: dict[str, str] = _setting({}, "other names for the classes", {"0": "benign", "1": "carcinoma"})
     exclude: Names = _setting((), "classes to leave out", ["invalid"])
     positive: str | None = _setting(None, "of two classes, the one that sensitivity is about", "carcinoma")
+    group: Names | None = _setting(
+        None, "patients or slides: columns, or patterns on the path; [] for none", ["patient", "slide"]
+    )
     families: str | None = _setting(None, 'copies of one picture: "search" (the default), "off", or a table', "off")
-    one_per_family: bool = _setting(False, "use one image of each family, so that B is truly unaugmented", True)
-    external: str | None = _setting(None, "a test set from elsewhere, scored by every trial", "../other-hospital")
-    external_group: Names | None = _setting(None, "its groups, given like the study's own", ["patient"])
-    find_manifest: bool = _setting(True, "use a manifest that lies beside the class folders", False)
-    path_column: str | None = _setting(None, "the manifest's name for its path column", "file")
-    label_column: str | None = _setting(None, "its name for the label column", "diagnosis")
-    fold_column: str | None = _setting(None, 'its name for a column of test folds; "" ignores one', "fold")
+    one_per_family: bool = _setting(False, "use one copy of each picture, so that B is truly unaugmented", True)
+    fold_column: str | None = _setting(None, 'a column of test folds; "" ignores one', "fold")
+    split_column: str | None = _setting(None, "the column with the data set's own parts", "split")
+    test_part: str | None = _setting(None, "the part that stays out of the folds, as an external test set", "test")
+    external: str | None = _setting(None, "or a test set from elsewhere, scored by every trial", "../other-hospital")
+    external_group: Names | None = _setting(None, "its groups; otherwise found like the study's own", ["patient"])
+    external_shares_ids: bool = _setting(True, "a patient's number means the same person in both", False)
+    skip_blank: bool = _setting(False, "leave out images whose label or patient is blank", True)
     skip_unreadable: bool = _setting(False, "leave out images that can't be decoded", True)
 
 
@@ -206,7 +216,7 @@ class TrackingSettings(SettingsTable):
 
 
 _NOT_DECISIVE: Any = {
-    "data": {"images", "families", "external", "external_group"},
+    "data": {"images", "manifest", "path", "families", "external", "external_group"},
     "training": {"weights"},
     "resources": True,
     "tracking": True,

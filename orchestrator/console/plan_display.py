@@ -3,12 +3,14 @@
 import pandas as pd
 
 from ...data.errors import counted
-from ...data.strategies import furthest_leak
+from ...data.strategies import PARTS, furthest_leak
 from ..execution.jobs import Job
 from ..planning.planner import Plan
 from ..store.matrix import Matrix
 from .displays import ARM, arm_name
 from .terminal import Terminal, plain, table
+
+_MOST_FOLDS_SHOWN = 20
 
 
 def show_data(terminal: Terminal, made: Plan) -> None:
@@ -20,6 +22,20 @@ def show_data(terminal: Terminal, made: Plan) -> None:
     terminal.show(grid)
     for note in made.notes:
         terminal.say(note)
+
+
+def show_folds(terminal: Terminal, sizes: pd.DataFrame) -> None:
+    terminal.say(
+        "\nImages in each fold, before augmentation (and the patients, slides or pictures they come from)", "bold"
+    )
+    grid = table("fold", *PARTS)
+    for fold, row in sizes.head(_MOST_FOLDS_SHOWN).iterrows():
+        grid.add_row(str(fold), *(f"{row[f'{part}_images']:,} ({row[f'{part}_units']:,})" for part in PARTS))
+    terminal.show(grid)
+    if len(sizes) > _MOST_FOLDS_SHOWN:
+        terminal.say(
+            f"Of all {len(sizes)} folds, the smallest training part has {sizes['train_images'].min():,} images."
+        )
 
 
 def show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:

@@ -84,5 +84,5 @@ class TrialWriter:
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = ("augsweep", "torch", "torchvision", "timm", "kornia", "ray", "numpy", "pillow")
+    packages = ("augsweep", "torch", "torchvision", "timm", "kornia", "ray", "numpy", "pillow", "tifffile")
     return {"python": platform.python_version()} | {name: version(name) for name in packages}

@@ -33,9 +33,9 @@ def adopt(plan: Plan, say: Callable[[str], None], *, may_set_aside: bool) -> dic
     if returned := shelve(study, matrix, leaving):
         say(f"{counted(returned, 'trial')} came back from set-aside/.")
     study.keep_stamp()
-    write_parquet(inputs.dataset.images, study.images_file)
+    write_parquet(inputs.dataset.with_manifest_columns(), study.images_file)
     if inputs.external:
-        write_parquet(inputs.external.images, study.external_file)
+        write_parquet(inputs.external.with_manifest_columns(), study.external_file)
     matrix.save(study)
     records = matrix.records(study)
     for trial, result in results_of(records).items():

@@ -1,47 +1,104 @@
-"""The external test set: loading it, and having finished trials score it."""
+"""The external test set: loading it, and leaving out the patients and pictures that the study has too."""
 
 from dataclasses import replace
+from itertools import product
 
-from ...data.dataset import Dataset, load_dataset
-from ...data.errors import InputError, concerning, counted, nearest, refuse, some
+import pandas as pd
+
+from ...data.dataset import Dataset, load_parts
+from ...data.errors import concerning, counted, nearest, refuse, some
 from ...data.parallel import Track
-from ...data.reading.listing import Source
+from ...data.reading.cells import column_key, folded, per_value
+from ...data.reading.groups import Grouping
+from ...data.reading.names import GROUP
+from ...data.reading.source import Remarks, Source
 from ..config.settings import DataSettings, existing_path
 from ..store.study import Study
 from .relatives import known_to_study
 
 
 def load_external(
-    study: Study, data: DataSettings, source: Source, dataset: Dataset, sizes: list[int], notes: list[str], track: Track
+    study: Study, data: DataSettings, source: Source, bits: int, sizes: list[int], remarks: Remarks, track: Track
 ) -> Dataset:
-    """Read like the study's own images, but without those that the study has too."""
+    """Read it with the study's columns and patterns where they fit, and on the study's scale of brightness."""
     assert data.external
-    own_notes: list[str] = []
+    own = Remarks()
     with concerning("data.external"):
-        source = replace(
-            source, images=existing_path(study.root, data.external), group=data.external_group, fold_column=""
+        borrowed = Source(
+            existing_path(study.root, data.external),
+            find_manifest=source.find_manifest,
+            path_column=source.path_column,
+            label_column=source.label_column,
+            label_names=source.label_names,
+            exclude=source.exclude,
+            group=source.group if data.external_group is None else data.external_group,
+            fold_column="",
+            skip_blank=source.skip_blank,
+            skip_unreadable=source.skip_unreadable,
+            is_borrowed=True,
+            is_settled=source.is_settled,
         )
-        external = load_dataset(source, study.cache, sizes, own_notes, track, name="external")
+        external = load_parts(borrowed, study.cache, sizes, own, track, name="external", least_bits=bits).dataset
+        fitting = {column_key(grouping.entry) for grouping in external.groupings}
+        unfit = [entry for entry in data.external_group or () if column_key(entry) not in fitting]
         refuse(
-            f"the class {name!r} is not one of the study's.{nearest(name, dataset.classes)}"
-            for name in external.classes
-            if name not in dataset.classes
+            f"data.external_group: {entry} is not one of its columns, and matches none of its paths." for entry in unfit
         )
-    images = external.images
-    if (known := known_to_study(study, data, dataset, external, track)).all():
-        raise InputError("data.external: every image is also in the study, so it is no external test.")
-    if known.any():
-        own_notes.append(
-            f"Left out {counted(int(known.sum()), 'image')} with a copy in the study: {some(images['path'][known])}."
+    remarks.notes += [f"External set: {note}" for note in own.notes]
+    if 8 < bits < external.bits:
+        remarks.cautions.append(
+            f"The external images have values of {external.bits} bits and the study's of {bits}, so they are "
+            "scaled differently."
         )
-        images = images[~known].reset_index(drop=True)
-    if not external.has_groups:
-        own_notes.append(
-            "It has no groups, so its intervals count each image as a patient. data.external_group sets them."
+    return external
+
+
+def independent_part(
+    study: Study, data: DataSettings, dataset: Dataset, external: Dataset, remarks: Remarks, track: Track
+) -> Dataset | None:
+    """Leave out what the study has too, and say so. Returns None if nothing is left."""
+    setting, images = "data.external" if data.external else "data.test_part", external.images
+    refuse(
+        f"{setting}: the class {name!r} is not one of the study's.{nearest(name, dataset.classes)}"
+        for name in external.classes
+        if name not in dataset.classes
+    )
+    is_copy = known_to_study(study, data, dataset, external, track)
+    is_shared = _of_shared_patients(dataset, external) & ~is_copy if data.external_shares_ids else is_copy & False
+    if is_copy.any():
+        remarks.notes.append(f"These external images have a copy in the study: {some(images['path'][is_copy], 3)}.")
+        remarks.cautions.append(
+            f"The external test set is scored without {counted(int(is_copy.sum()), 'image')} with a copy in the study."
         )
-    elif dataset.has_groups and (shared := sorted(set(images["unit"]) & set(dataset.images["unit"]))):
-        own_notes.append(
-            f"The study has groups of the same names; if they are the same patients, it leaks: {some(shared)}."
+    if is_shared.any():
+        patients = images["unit"][is_shared].unique()
+        remarks.notes.append(f"The study has these patients or slides of the external set too: {some(patients)}.")
+        remarks.cautions.append(
+            f"The external test set is scored without {counted(int(is_shared.sum()), 'image')} of {len(patients):,} "
+            "patients or slides that the study has too. If those are other people who have the same numbers, set "
+            "data.external_shares_ids = false."
         )
-    notes += [f"External set: {note}" for note in own_notes]
-    return replace(external, images=images)
+    if dataset.has_groups and not external.has_groups:
+        remarks.cautions.append(
+            "The external test set's patients are unknown, so it may share some with the study, and its intervals "
+            "count each image as a patient. data.external_group names them."
+        )
+    if (is_copy | is_shared).all():
+        remarks.cautions.append("That leaves no external test set.")
+        return None
+    return replace(external, images=images[~(is_copy | is_shared)].reset_index(drop=True))
+
+
+def _of_shared_patients(dataset: Dataset, external: Dataset) -> pd.Series:
+    """Tell which external images are in a unit that has one of the study's own group values."""
+    is_named = pd.Series(False, external.images.index)
+    for ours, theirs in product(dataset.groupings, external.groupings):
+        if ours.names_patients and theirs.names_patients and _may_name_the_same(ours, theirs):
+            known = set(map(folded, ours.values.unique())) - {""}
+            is_named |= external.images["path"].map(per_value(theirs.values, folded).isin(known)).astype(bool)
+    return is_named.groupby(external.images["unit"]).transform("any")
+
+
+def _may_name_the_same(ours: Grouping, theirs: Grouping) -> bool:
+    """Patient 5 is not slide 5, but a pattern or a `group` column may hold either."""
+    return ours.kind == theirs.kind or not {ours.kind, theirs.kind}.isdisjoint({None, GROUP})

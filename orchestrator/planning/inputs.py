@@ -1,23 +1,23 @@
 """Checking a study's settings, models and images in one pass, and making its splits."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from filelock import FileLock
 
 from ...data.augmentations import Augmentation
-from ...data.dataset import Dataset, load_dataset
+from ...data.dataset import Dataset, load_parts
 from ...data.dataset_summary import DatasetSummary
-from ...data.errors import FetchError, InputError, collecting, concerning, nearest, some
+from ...data.errors import FetchError, InputError, collecting, concerning, nearest, refuse, some
 from ...data.parallel import Track
-from ...data.reading.listing import Source
-from ...data.splitting.splits import Deal, stored_deals
+from ...data.reading.source import Remarks, Source
+from ...data.splitting.splits import Deal, lopsided_folds, stored_deals
 from ...training.recipe import SMALL_CNN, ModelSpec
 from ..config.settings import DataSettings, Settings, existing_path
 from ..store.model_files import stored_model
 from ..store.study import Study
 from .augmentation_sets import with_stored_function
-from .external import load_external
+from .external import independent_part, load_external
 from .relatives import explain_chaining, with_families
 
 
@@ -51,24 +51,32 @@ def checked_inputs(
             with collecting(problems), concerning(f"augmentations.{name}.function"):
                 sets[name] = with_stored_function(study, written, sizes[0])
         with collecting(problems):
-            data, source = settings.data, _source_of(study, settings.data)
-            dataset = load_dataset(source, study.cache, sizes, notes, track)
+            remarks, data = Remarks(notes), settings.data
+            source = _source_of(study, data)
+            dataset, external = load_parts(source, study.cache, sizes, remarks, track)
             problems += _misfits(settings, dataset)
             if problems:  # don't keep the user waiting for a search
                 data = data.model_copy(update={"families": "off"})
             dataset, summary = with_families(study, data, dataset, notes, track)
-            wants_external = data.external and not only_size
-            external = load_external(study, data, source, dataset, sizes, notes, track) if wants_external else None
+            if only_size:
+                external = None
+            elif data.external:
+                external = load_external(study, data, source, dataset.bits, sizes, remarks, track)
+            external = external and independent_part(study, data, dataset, external, remarks, track)
             if not problems:
+                deals = _deals(study, settings, dataset, summary.units_before_families)
+                if lopsided := lopsided_folds(dataset, deals.values()):
+                    remarks.doubt(source, lopsided)
+                refuse(remarks.problems)
                 return Inputs(
                     study=study,
                     settings=settings,
                     models=models,
                     sets=sets,
                     dataset=dataset,
-                    summary=summary,
+                    summary=replace(summary, cautions=remarks.cautions),
                     external=external,
-                    deals=_deals(study, settings, dataset, summary.units_before_families),
+                    deals=deals,
                 )
     raise InputError(*problems)
 
@@ -111,7 +119,7 @@ def _deals(study: Study, settings: Settings, dataset: Dataset, units_before_fami
 def _source_of(study: Study, data: DataSettings) -> Source:
     options = data.model_dump(include={field.name for field in fields(Source)} - {"images"})
     with concerning("data.images"):
-        return Source(existing_path(study.root, data.images), **options)
+        return Source(existing_path(study.root, data.images), **options, is_settled=study.stamp().is_settled)
 
 
 def _misfits(settings: Settings, dataset: Dataset) -> list[str]:
@@ -124,6 +132,10 @@ def _misfits(settings: Settings, dataset: Dataset) -> list[str]:
         for setting, name in named
         if name not in classes
     ]
+    if settings.data.external and settings.data.test_part:
+        problems.append(
+            "data.external and data.test_part each give an external test set, but a study has one. Remove one."
+        )
     if len(classes) < 2:
         problems.append(f"data.images has only the class {classes[0]!r}. A classifier needs two classes or more.")
     if "folds" in settings.matrix.model_fields_set and dataset.given_folds not in (0, settings.matrix.folds):

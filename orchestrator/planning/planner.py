@@ -95,10 +95,10 @@ def _positive(chosen: str | None, classes: list[str], notes: list[str]) -> str |
 
 def _warnings(inputs: Inputs) -> list[str]:
     dataset, deals = inputs.dataset, list(inputs.deals.values())
-    warnings = []
+    warnings = list(inputs.summary.cautions)
     if not dataset.has_groups:
         warnings.append(
-            "No groups are given, so patient leakage is unchecked. Set data.group if images share patients."
+            "No patients or slides are known, so patient leakage is unchecked. Set data.group if images share them."
         )
     parts, units = deals[0].image_parts, dataset.units[deals[0].positions(dataset)]
     test_folds = np.unique(np.column_stack([units, (parts == TEST).argmax(axis=0)]), axis=0)

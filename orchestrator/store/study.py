@@ -30,6 +30,7 @@ class Stamp:
     name: str
     cpu_bf16: bool | None = None  # whether it may train in bf16 on CPUs, which is settled when it first trains on one
     families: str = "search"  # what data.families is if study.toml doesn't say
+    is_settled: bool = False  # doubts about its data are warned of and not asked, since it has trials from before
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,10 @@ class Study:
     @property
     def matrix_file(self) -> Path:
         return self.root / "matrix.json"
+
+    @property
+    def related_file(self) -> Path:
+        return self.root / "related-images.csv"
 
     @property
     def results_file(self) -> Path:

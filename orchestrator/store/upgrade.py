@@ -1,6 +1,7 @@
 """Reading the files of earlier formats as today's. No other module knows that there were any.
 
-Format 2 began to search for copies, format 3 added sets, controls and budgets, and format 4 added bf16 on CPUs.
+Format 2 began to search for copies, format 3 added sets, controls and budgets, and format 4 added bf16 on CPUs
+and began to ask about doubtful data.
 Files are upgraded as they are read, so that a read-only study opens too, and are stored anew by the next `run`.
 A setting that an old matrix.json lacks needs nothing here: it gets its default.
 """
@@ -21,13 +22,14 @@ def is_newer(stamp: Stored | None) -> bool:
 def upgraded_stamp(stored: Stored) -> Stored:
     # Its splits were made with no search for copies, and must stay unless study.toml asks for one.
     families = "off" if stored["format"] == 1 else "search"
-    return {"cpu_bf16": False, "families": families} | stored | {"format": FORMAT}
+    return {"cpu_bf16": False, "families": families, "is_settled": True} | stored | {"format": FORMAT}
 
 
 def upgraded_matrix(stored: Stored) -> Stored:
     """Go by what is missing, since a later release may have stored the matrix of an older study."""
     dataset = stored["dataset"]
     unsearched = {"family_source": "off", "copies": 0, "units_before_families": dataset["units"]}
+    unsearched |= {"overlapping": 0, "cautions": []}
     return {"functions": {}} | stored | {"dataset": unsearched | dataset}
 
 

@@ -8,7 +8,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from ...training.kept_model import KeptModel
 
-_LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pandas", "pillow")
+_LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pandas", "pillow", "tifffile", "imagecodecs")
 
 
 def add_pyfunc_flavor(kept: KeptModel) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from augsweep.data.dataset import load_dataset
 from augsweep.data.errors import InputError
-from augsweep.data.reading.listing import Source
+from augsweep.data.reading.source import Remarks, Source
 from helpers import write_images
 
 PATHS = ["NA/P1_a.png", "NA/P2_b.png", "tumé/P1_c.png", "tumé/P3_d.png"]
@@ -23,7 +23,9 @@ def root(tmp_path):
 @pytest.fixture
 def load(tmp_path):
     def load(images, notes=None, **options):
-        dataset = load_dataset(Source(images, **options), tmp_path / "cache", [8], [] if notes is None else notes)
+        dataset = load_dataset(
+            Source(images, **options), tmp_path / "cache", [8], Remarks([] if notes is None else notes)
+        )
         return list(dataset.images[["path", "label", "unit"]].itertuples(index=False, name=None))
 
     return load
@@ -121,7 +123,7 @@ def test_exact_copies_share_a_unit(root, load):
 def test_folds_are_numbered_from_one_in_natural_order(root, tmp_path):
     rows = [f"{path},{path[0]},{fold}" for path, fold in zip(PATHS, ["10", "0", "2.0", "2"], strict=True)]
     (root / "m.csv").write_text("\n".join(["path,label,Fold", *rows]))
-    assert load_dataset(Source(root / "m.csv"), tmp_path / "cache", [], []).images["fold"].tolist() == [3, 1, 2, 2]
+    assert load_dataset(Source(root / "m.csv"), tmp_path / "cache", []).images["fold"].tolist() == [3, 1, 2, 2]
 
 
 def test_a_stray_fold_or_an_invisible_character_is_refused(root, load):

@@ -11,8 +11,9 @@ from PIL import Image
 from augsweep.data import cache as cache_module
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
-from augsweep.data.reading.decoding import UnreadableError, decode_squares, deep_peak
-from augsweep.data.reading.listing import Source
+from augsweep.data.errors import UnreadableError
+from augsweep.data.reading.decoding import decode_squares, read_depth
+from augsweep.data.reading.source import Source
 from augsweep.data.views import make_views, view_table
 from helpers import noise, write_images
 
@@ -21,7 +22,7 @@ GREY = np.repeat(COLOUR[..., :1], 3, axis=2)
 
 
 def cached(root, tmp_path, sizes=(12,)):
-    dataset = load_dataset(Source(root), tmp_path / "cache", sizes, [])
+    dataset = load_dataset(Source(root), tmp_path / "cache", sizes)
     cache = PixelCache(tmp_path / "cache", sizes[0])
     rows = cache.rows()
     return {
@@ -69,7 +70,7 @@ def test_huge_images_are_refused_from_their_header(tmp_path, side):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
     (tmp_path / "bomb.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b""))
     with pytest.raises(UnreadableError, match="limit of 80 megapixels"):
-        deep_peak(tmp_path / "bomb.png")
+        read_depth(tmp_path / "bomb.png")
 
 
 def test_a_large_jpeg_at_one_size_does_not_depend_on_the_others(tmp_path):

@@ -13,7 +13,7 @@ from torch._subclasses import FakeTensorMode
 from augsweep.data.augmentations import USUAL_STRENGTHS, Augmentation
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
-from augsweep.data.reading.listing import Source
+from augsweep.data.reading.source import Source
 from augsweep.data.synthetic import write_tiles
 from augsweep.data.views import view_table
 from augsweep.training import graphs, loop, timing
@@ -100,7 +100,7 @@ def test_a_resumed_trial_matches_an_unbroken_one(tmp_path, monkeypatch):
 
 
 def test_bf16_reaches_fp32s_accuracy_within_seed_noise(tmp_path):
-    dataset = load_dataset(Source(write_tiles(tmp_path / "tiles", 50, 20 if HAS_CARD else 6, 32)), tmp_path, [32], [])
+    dataset = load_dataset(Source(write_tiles(tmp_path / "tiles", 50, 20 if HAS_CARD else 6, 32)), tmp_path, [32])
     cache = PixelCache(tmp_path, 32)
     rows = dataset.images["content"].map(cache.rows()).to_numpy()
     every = np.array([(row, view, label) for row, label in zip(rows, dataset.labels, strict=True) for view in range(8)])
