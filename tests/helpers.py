@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 from PIL import Image
 
-from augsweep.data.dataset import Dataset
+from augsweep.data.dataset import Dataset, load_dataset
+from augsweep.data.errors import InputError
+from augsweep.data.reading.source import Source
 from augsweep.orchestrator.config.settings_file import settings_text
 
 AUGSWEEP = str(Path(sys.executable).with_name("augsweep"))
@@ -30,6 +34,25 @@ def write_images(root, paths):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(noise(seed)).save(root / path)
     return root
+
+
+def write_table(file, rows):
+    """Write a list of dicts as CSV, and return the file."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(rows, dtype=object).to_csv(file, index=False)
+    return file
+
+
+def loaded(images, remarks=None, **settings):
+    """The data set as a study would read it."""
+    with tempfile.TemporaryDirectory() as cache:
+        return load_dataset(Source(images, **settings), Path(cache), [], remarks)
+
+
+def why_refused(images, **settings):
+    with pytest.raises(InputError) as raised:
+        loaded(images, **settings)
+    return str(raised.value)
 
 
 def dataset_of(labels, units=None, folds=0):

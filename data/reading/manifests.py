@@ -131,9 +131,9 @@ def _locate(table: TextTable, source: Source, files: FileIndex) -> _Located | No
     cells = _wanted_rows(table.cells, source)
     column, template = None, source.path
     if not template:
-        column = _path_column(cells, source, lambda cell: files.locate(cell, folder, part))
+        column = _path_column(table.cells, source, lambda cell: files.locate(cell, folder, part))
         may_guess = not column and (source.is_borrowed or not source.path_column)
-        template = guess_template(cells, files) if may_guess else None
+        template = guess_template(table.cells, files) if may_guess else None
     if not (column or template):
         return None
     written = filled(template, cells) if template else cells[column]
@@ -201,7 +201,8 @@ def _is_worth_using(located: _Located, source: Source, files: FileIndex) -> bool
         written = table.cells[located.column].iloc[:_SAMPLE]
         if any(relative_path(files.root, cell) == path for cell, path in zip(written, about["path"], strict=False)):
             return True
-    return not source.is_settled and bool((about["fault"] == "").any())
+    is_filtered_out = about.empty and bool(source.rows)
+    return is_filtered_out or (not source.is_settled and bool((about["fault"] == "").any()))
 
 
 def _joined(used: list[_Located], files: FileIndex) -> Rows:

@@ -11,8 +11,8 @@ from augsweep.data.reading.source import Remarks, Source
 from helpers import write_images
 
 PATHS = ["NA/P1_a.png", "NA/P2_b.png", "tumé/P1_c.png", "tumé/P3_d.png"]
-MANIFEST = "path,label,group\nNA/P1_a.png,NA,007\nNA/P2_b.png,NA,7\ntumé/P1_c.png,tumé,007\ntumé/P3_d.png,tumé,None\n"
-EXPECTED = [(PATHS[0], "NA", "007"), (PATHS[1], "NA", "7"), (PATHS[2], "tumé", "007"), (PATHS[3], "tumé", "None")]
+MANIFEST = "path,label,group\nNA/P1_a.png,NA,007\nNA/P2_b.png,NA,7\ntumé/P1_c.png,tumé,007\ntumé/P3_d.png,tumé,Nil\n"
+EXPECTED = [(PATHS[0], "NA", "007"), (PATHS[1], "NA", "7"), (PATHS[2], "tumé", "007"), (PATHS[3], "tumé", "Nil")]
 
 
 @pytest.fixture
@@ -58,9 +58,7 @@ def test_train_and_valid_are_never_classes(tmp_path, load):
 @pytest.mark.parametrize("name", ["manifest.csv", "labels.TSV"])
 def test_a_manifest_beside_the_folders_is_used(root, load, name):
     (root / name).write_text(MANIFEST)
-    notes = []
-    assert load(root, notes) == EXPECTED
-    assert name in notes[0]
+    assert load(root) == EXPECTED
     assert [unit for _, _, unit in load(root, find_manifest=False)] == PATHS
 
 
@@ -111,7 +109,7 @@ def test_groups_from_a_pattern_or_several_columns(root, load):
     assert [unit for _, _, unit in load(root, group=(r"(P\d)_",))] == ["P1", "P2", "P1", "P3"]
     rows = [f"{path},{path[0]},{cells}" for path, cells in zip(PATHS, ["a,1", "b,1", "b,2", "c,3"], strict=True)]
     (root / "m.csv").write_text("\n".join(["scan,kind,patient,slide", *rows]))
-    found = load(root / "m.csv", group=("patient", "slide"), path_column="scan", label_column="kind")
+    found = load(root / "m.csv", group=("patient", "slide"), path_column="scan", label_column=("kind",))
     assert [unit for _, _, unit in found] == ["a", "a", "a", "c"]
 
 
@@ -137,15 +135,15 @@ def test_every_fault_is_named_in_one_pass(root, load):
     write_images(root, ["x/blank.png", "x/nogroup.png", "x/case.png", "x/cut.jpg"])
     (root / "x/cut.jpg").write_bytes((root / "x/cut.jpg").read_bytes()[:-40])
     (root / "x/text.png").write_text("no image")
-    extra = "x/gone.png,NA,1\nx/blank.png,,1\nx/nogroup.png,NA,\nx/case.png,na,none\nx/cut.jpg,NA,1\nx/text.png,NA,1\n"
+    extra = "x/gone.png,NA,1\nx/blank.png,,1\nx/nogroup.png,NA,\nx/case.png,na,nil\nx/cut.jpg,NA,1\nx/text.png,NA,1\n"
     (root / "m.csv").write_text(MANIFEST + extra)
     message = refusal(load, root / "m.csv", exclude=("tume",))
     for expected in (
         "row 6 (x/gone.png): there is no such file",
         "row 7 (x/blank.png): the label is blank",
-        "row 8 (x/nogroup.png): the 'group' column gives no group",
+        "row 8 (x/nogroup.png): there is no patient or slide in the 'group' column",
         "labels 'NA' and 'na' differ only",
-        "groups 'None' and 'none' differ only",
+        "groups 'Nil' and 'nil' differ only",
         "x/cut.jpg: it can't be read",
         "x/text.png: it is not a JPEG",
         "no class 'tume'",
@@ -154,7 +152,9 @@ def test_every_fault_is_named_in_one_pass(root, load):
 
 
 def test_other_refusals(root, load):
-    assert "tumé/P3_d.png: the pattern (P[12]) gives no group" in refusal(load, root, group=("(P[12])",))
+    assert "tumé/P3_d.png: there is no patient or slide in the pattern (P[12])" in refusal(
+        load, root, group=("(P[12])",)
+    )
     assert "not a valid pattern" in refusal(load, root, group=("(P",))
     assert "'patient' is not a column" in refusal(load, root, group=("patient",))
     assert "no images left" in refusal(load, root, exclude=("tumé", "NA"))

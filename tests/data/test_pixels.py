@@ -5,6 +5,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
@@ -12,7 +13,7 @@ from augsweep.data import cache as cache_module
 from augsweep.data.cache import PixelCache
 from augsweep.data.dataset import load_dataset
 from augsweep.data.errors import UnreadableError
-from augsweep.data.reading.decoding import decode_squares, read_depth
+from augsweep.data.reading.decoding import decode, decode_squares, read_depth
 from augsweep.data.reading.source import Source
 from augsweep.data.views import make_views, view_table
 from helpers import noise, write_images
@@ -113,3 +114,59 @@ def test_views_are_the_eight_flips_and_turns():
     views = make_views(torch.tensor(np.stack([COLOUR] * 8)), torch.arange(8), view_table(12, torch.device("cpu")))
     expected = [np.rot90(image, turns) for image in (COLOUR, COLOUR[:, ::-1]) for turns in range(4)]
     assert (views.numpy() == np.stack(expected)).all()
+
+
+PICTURE = noise(1, 16)[:10]
+DEEP = PICTURE.astype(np.uint16) * 257
+ITS_GREY = PICTURE[..., [0, 0, 0]]
+TURNED = {"extratags": [(274, "H", 1, 6, True)]}
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "expected"),
+    [
+        (np.moveaxis(DEEP, 2, 0), {"photometric": "rgb", "planarconfig": "separate"}, PICTURE),
+        (np.moveaxis(DEEP, 2, 0), {"photometric": "rgb", "planarconfig": "separate", "compression": "lzw"}, PICTURE),
+        (np.rot90(PICTURE[..., 0]), TURNED, ITS_GREY),
+        (np.rot90(DEEP[..., 0]), TURNED, ITS_GREY),
+        (65535 - DEEP[..., 0], {"photometric": "miniswhite"}, ITS_GREY),
+        (np.dstack([DEEP, 0 * DEEP[..., 0]]), {"photometric": "rgb", "extrasamples": [2]}, np.full_like(PICTURE, 255)),
+        (np.moveaxis(DEEP, 2, 0), {"imagej": True, "metadata": {"axes": "CYX"}}, PICTURE),
+        (np.moveaxis(PICTURE, 2, 0), {"ome": True, "photometric": "minisblack", "metadata": {"axes": "CYX"}}, PICTURE),
+    ],
+    ids=["planar", "planar-lzw", "turned", "turned-16", "white-is-zero", "alpha", "imagej", "ome"],
+)
+def test_scientific_tiffs_show_their_picture_and_do_not_pass_for_what_was_read_before(
+    tmp_path, stored, options, expected
+):
+    tifffile.imwrite(tmp_path / "x.tif", stored, **options)
+    assert np.array_equal(decode(tmp_path / "x.tif", 16, 512), expected)
+    assert read_depth(tmp_path / "x.tif").was_misread
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "CMYK", "LAB"])
+def test_ordinary_tiffs_keep_their_pixels_and_their_identity(tmp_path, mode):
+    Image.fromarray(PICTURE).convert(mode).save(tmp_path / "x.tif", compression="tiff_lzw")
+    with Image.open(tmp_path / "x.tif") as image:
+        assert np.array_equal(decode(tmp_path / "x.tif", 8, 512), image.convert("RGB"))
+    assert read_depth(tmp_path / "x.tif") == (0, False)
+
+
+def test_a_tiff_with_many_bands_is_refused_by_their_number(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "x.tif", np.zeros((8, 8, 13), np.uint16), photometric="minisblack", planarconfig="contig"
+    )
+    with pytest.raises(UnreadableError, match="it has 13 bands"):
+        read_depth(tmp_path / "x.tif")
+
+
+def test_a_16_bit_png_is_shown_over_white(tmp_path):
+    cv2.imwrite(tmp_path / "x.png", np.array([[[0, 0, 65535, 65535], [0, 0, 0, 0]]], np.uint16))
+    assert np.asarray(decode(tmp_path / "x.png", 16, 512)).tolist() == [[[255, 0, 0], [255, 255, 255]]]
+
+
+def test_a_badly_typed_exif_tag_does_not_stop_a_jpeg_from_turning(tmp_path):
+    turned, text_for_a_fraction = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72\0\0")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + turned + text_for_a_fraction + bytes(4)
+    Image.fromarray(PICTURE).save(tmp_path / "x.jpg", exif=exif)
+    assert decode(tmp_path / "x.jpg", 8, 512).size == (10, 16)
