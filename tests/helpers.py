@@ -18,8 +18,11 @@ from PIL import Image
 
 from augsweep.data.dataset import Dataset, load_dataset
 from augsweep.data.errors import InputError
+from augsweep.data.parallel import silently
 from augsweep.data.reading.source import Source
 from augsweep.orchestrator.config.settings_file import settings_text
+from augsweep.orchestrator.planning.planner import make_plan
+from augsweep.orchestrator.store.study import Study
 
 AUGSWEEP = str(Path(sys.executable).with_name("augsweep"))
 TIMES = ["train_seconds", "test_seconds", "hardware"]
@@ -77,6 +80,10 @@ def write_study(root, images, **changes):
     return root
 
 
+def planned(root, images, **data):
+    return make_plan(Study.open(write_study(root, images, data=data)), silently)
+
+
 def cli(*arguments, **options):
     return subprocess.run([AUGSWEEP, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
 
@@ -112,8 +119,6 @@ def mlflow_client(study):
 
 def mlflow_runs(study, client=None, view=1):
     """The study's experiment's runs; `view=3` includes deleted ones."""
-    from augsweep.orchestrator.store.study import Study
-
     client = client or mlflow_client(study)
     tag = Study(study).stamp().id
     [experiment] = client.search_experiments(filter_string=f"tags.`augsweep.study` = '{tag}'")

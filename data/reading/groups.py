@@ -13,7 +13,7 @@ from ..splitting.units import blank_is_alone, join
 from .cells import as_identifier, find_column, per_value
 from .layout import Layout, captured, level_of, level_pattern
 from .manifests import Rows
-from .names import GROUP, PATIENT_IN_PATH, PERSON, identifier_kind, may_be_identifier, words
+from .names import GROUP, MAY_BE_COHORTS, PATIENT_IN_PATH, PERSON, identifier_kind, may_be_identifier, words
 from .source import Remarks, Source, UnclearError
 from .tables import TextTable
 
@@ -88,7 +88,12 @@ def default_groupings(
         has_people = any(each.kind in (PERSON, GROUP) for each in kept)
         is_wider = after >= grouping.size > 2  # each of its groups holds whole units
         may_be_wider = grouping.kind in (PERSON, GROUP) or (not has_people and after >= _ENOUGH_UNITS)
-        if not kept or 2 * after > before or (is_wider and may_be_wider):
+        if not kept and grouping.kind in MAY_BE_COHORTS and grouping.size < _FEWEST_TO_ASK_ABOUT:
+            doubt(
+                f"There are only {grouping.size} values in {grouping.title}. If they name specimens, set "
+                f"{_setting([grouping])}; if they name cohorts or stages, set {_setting([])}."
+            )
+        elif not kept or 2 * after > before or (is_wider and may_be_wider):
             kept.append(grouping)
         elif grouping.kind == GROUP:
             remarks.notes.append(
@@ -132,8 +137,7 @@ def find_groupings(
     kept = default_groupings(cells, further, doubt, remarks)
     if kept:
         return list({grouping.entry: grouping for grouping in kept}.values())
-    levels = layout.subfolder_levels(classes, are_labels_from_folders=bool(source.label_pattern))
-    return _from_folders(paths, levels, unused, doubt)
+    return _from_folders(paths, layout.subfolder_levels(classes, source.label_pattern), unused, doubt)
 
 
 def _named(entry: str, rows: Rows, source: Source) -> Grouping | None:

@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import InputError, counted, some
 from .cells import FALSE, TRUE, find_column, folded, per_value, without_decimals
 from .folders import IMAGE_SUFFIXES
-from .layout import Layout, captured, level_pattern
+from .layout import Layout, captured, level_of, level_pattern
 from .manifests import Rows
 from .names import LABEL_COLUMNS, is_plain_wrapper, may_be_label, part_in, words
 from .parts import SPLIT
@@ -61,8 +61,11 @@ def _spelt_out(rows: Rows, layout: Layout, source: Source, remarks: Remarks) -> 
     likely = [column for column in hinted if 1 < cells[column].nunique() <= _MOST_CLASSES]
     likely.sort(key=lambda column: "label" not in words(column))
     one_hot = [] if usual else _one_hot_columns(cells)
-    pattern = None if layout.class_level is None else level_pattern(layout.class_level)
-    if pattern and not usual and _folders_win(rows, pattern, one_hot or likely[:1], source):
+    pattern = None if usual else _folder_pattern(rows, layout, source, remarks)
+    if source.is_settled and not (usual or likely or one_hot or pattern) and layout.names_at(layout.top_level):
+        remarks.cautions.append("The classes are folders that are named like patients or packaging.")
+        pattern = level_pattern(layout.top_level)
+    if pattern and _folders_win(rows, pattern, one_hot or likely[:1], source):
         if not source.for_audit:
             layout.check_parts_stand_alone()
         return replace(source, label_column=None, label_pattern=pattern)
@@ -76,6 +79,20 @@ def _spelt_out(rows: Rows, layout: Layout, source: Source, remarks: Remarks) -> 
             f"The labels could also be in {some(map(repr, others))}. data.label_column (for init: --label) chooses."
         )
     return replace(source, label_column=(rows.column("data.label_column", chosen),) if chosen else tuple(one_hot))
+
+
+def _folder_pattern(rows: Rows, layout: Layout, source: Source, remarks: Remarks) -> str | None:
+    """Return the pattern for the folders that may be the classes."""
+    pattern = None if layout.class_level is None else level_pattern(layout.class_level)
+    top, names = level_pattern(layout.top_level), layout.names_at(layout.top_level)
+    if layout.has_unclear_top and not (source.for_audit or rows.tables):
+        remarks.doubt(
+            source,
+            f"The folders {some(names, 3)} could be classes or patients. If they are the classes, set "
+            f"data.label_pattern = '{top}'; if those inside them are, set data.label_pattern = '{pattern}'.",
+        )
+        return top
+    return pattern
 
 
 def _folders_win(rows: Rows, pattern: str, rivals: list[str], source: Source) -> bool:
@@ -98,7 +115,12 @@ def _folders_win(rows: Rows, pattern: str, rivals: list[str], source: Source) ->
 
 def _from_paths(pattern: str, paths: pd.Series) -> pd.Series:
     found = pd.Series(captured(pattern, paths, "data.label_pattern"), paths.index, object)
-    return per_value(found, lambda name: "" if is_plain_wrapper(name) else unicodedata.normalize("NFC", name).strip())
+    wrappers = list(filter(is_plain_wrapper, found.unique()))
+    if wrappers and (level := level_of(pattern)) is not None:
+        # val/images/ is no class beside train/cat/, but raw/ is one beside cooked/.
+        parents = paths.map(lambda path: "/".join(path.split("/")[:level]))
+        found = found.where((~found.isin(["", *wrappers])).groupby(parents).transform("any"), "")
+    return per_value(found, lambda name: unicodedata.normalize("NFC", name).strip())
 
 
 def _from_column(labels: pd.Series, *, is_refused: bool) -> pd.Series:
@@ -162,13 +184,13 @@ def _no_labels(rows: Rows, layout: Layout) -> InputError:
         return InputError(
             f"{rows.files.root} has no images ({', '.join(IMAGE_SUFFIXES)}), and no file with images inside."
         )
-    folders = layout.names_at(0)
-    seen = (
-        f"The folders {some(folders, 3)} are patients, parts or packaging, not classes"
-        if folders
-        else "There are no class folders"
-    )
+    no_table = f"no table in {rows.files.root} lists the images. Add a table of file names and labels"
+    if folders := layout.names_at(layout.top_level):
+        return UnclearError(
+            f"The folders {some(folders, 3)} seem to be patients, parts or packaging, not classes, and {no_table}. "
+            f"If they are the classes, set data.label_pattern = '{level_pattern(layout.top_level)}'."
+        )
     return UnclearError(
-        f"{seen}, and no table in {rows.files.root} lists the images. Add a table of file names and labels, or say "
-        "where the class is in the path with data.label_pattern (for init: --label)."
+        f"There are no class folders, and {no_table}, or say where the class is in a file's name with "
+        "data.label_pattern (for init: --label)."
     )

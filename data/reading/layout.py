@@ -11,6 +11,7 @@ from .source import UnclearError
 
 _FEWEST_PATIENTS = 3
 _MANY_FOLDERS = 5
+_MOST_GRADES = 10
 
 
 def level_pattern(level: int) -> str:
@@ -57,6 +58,18 @@ class Layout:
                 only_one = None
         return only_one
 
+    @cached_property
+    def top_level(self) -> int:
+        """The first level below the parts of a split."""
+        return int(self._depth > 1 and all(map(is_part, self.names_at(0))))
+
+    @property
+    def has_unclear_top(self) -> bool:
+        """Whether a few folders like 1, 2 and 3 lie above the classes. They may be grades as well as patients."""
+        names = self.names_at(self.top_level)
+        are_few_numbers = 1 < len(names) <= _MOST_GRADES and all(re.fullmatch(r"\d\d?", name) for name in names)
+        return are_few_numbers and (self.class_level or 0) > self.top_level
+
     def check_parts_stand_alone(self) -> None:
         if (level := self.class_level) is not None and (parts := list(filter(is_part, self.names_at(level)))):
             raise UnclearError(
@@ -71,14 +84,15 @@ class Layout:
         is_common = 2 * sum(map(bool, found)) > len(found)
         return PATIENT_IN_PATH if is_common and len(set(found)) >= _FEWEST_PATIENTS else None
 
-    def subfolder_levels(self, classes: int, *, are_labels_from_folders: bool) -> tuple[int | None, int | None]:
+    def subfolder_levels(self, classes: int, label_pattern: str | None) -> tuple[int | None, int | None]:
         """Return the first level whose folders look like patients', and failing that the first whose might be."""
         unclear = None
         for level in range(self._depth):
             names = self._candidates(level)
             covered = sum(size for folder, size in self._sizes.items() if len(folder) > level)
             is_grouping = _FEWEST_PATIENTS <= len(names) < covered and 2 * covered > len(self._paths)
-            are_classes = level == self.class_level and (are_labels_from_folders or len(names) <= classes)
+            are_classes = level == self.class_level and (bool(label_pattern) or len(names) <= classes)
+            are_classes |= label_pattern == level_pattern(level)
             if are_classes or not is_grouping:
                 continue
             are_numbered = all(re.search(r"\d", name) for name in names)

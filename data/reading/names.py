@@ -24,6 +24,7 @@ _SPECIMENS = _set(
     "lesion specimen sample biopsy block core slide wsi section study exam examination accession scan series visit "
     "encounter admission procedure video"
 )
+MAY_BE_COHORTS = _SPECIMENS - _set("lesion specimen slide wsi accession")
 _SPECIMENS_IF_NUMBERED = _set("tumor tumour nodule tissue polyp eye")  # alone, these name a label
 _ID_WORDS = _set("id ids uid uuid identifier no nr num number numero nummer code barcode key ref idx index pseudonym")
 _FILE_WORDS = _set("path filepath file filename fname name image img tile patch picture photo")

@@ -74,9 +74,9 @@ def independent_part(
         patients = images["unit"][is_shared].unique()
         remarks.notes.append(f"The study has these patients or slides of the external set too: {some(patients)}.")
         remarks.cautions.append(
-            f"The external test set is scored without {counted(int(is_shared.sum()), 'image')} of {len(patients):,} "
-            "patients or slides that the study has too. If those are other people who have the same numbers, set "
-            "data.external_shares_ids = false."
+            f"The external test set is scored without {counted(int(is_shared.sum()), 'image')} of "
+            f"{counted(len(patients), 'patient')} whom the study has too. If those are other people with the same "
+            "numbers, set data.external_shares_ids = false."
         )
     if dataset.has_groups and not external.has_groups:
         remarks.cautions.append(

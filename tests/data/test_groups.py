@@ -73,6 +73,10 @@ def test_slide_numbers_that_start_again_are_asked_about(table):
     assert units(loaded(file, group=("patient",))) == 6
 
 
+def test_a_study_column_with_two_values_is_asked_about(table):
+    assert "if they name cohorts" in why_refused(table(study=lambda n: n // 12))
+
+
 def test_an_unknown_kind_of_id_is_asked_about(table):
     file = table(kranke_nr=lambda n: n // 4)
     assert "'kranke_nr'" in why_refused(file)

@@ -86,3 +86,11 @@ def test_the_splitter_removes_the_optimism_of_paraphrases():
     assert [np.bincount(labels[test]).tolist() for test in tested] == [[40, 40]] * 5
     with pytest.raises(ValueError, match="number of units, 2"):
         list(LineageKFold(pd.DataFrame({"parent": parent % 2})).split(features))
+
+
+@pytest.mark.parametrize("given", ["column", "groups"])
+def test_the_splitter_keeps_patients_whole_as_well_as_parents(given):
+    patients, table = np.arange(60) // 6, pd.DataFrame({"parent": np.arange(60) // 2, "group": np.arange(60) % 2})
+    table = table.assign(**{"Donor No": patients}) if given == "column" else table.drop(columns="group")
+    for train, test in LineageKFold(table).split(patients, groups=patients if given == "groups" else None):
+        assert len(test) == 12 and not set(patients[train]) & set(patients[test])

@@ -189,3 +189,16 @@ def test_text_comes_back_as_it_went_out_and_is_no_formula(tmp_path_factory, cell
     assert read_tables(file, [lambda header: "path" in header], "")[0].cells["label"].tolist() == cells
     for written in pd.read_csv(file, dtype=str)["label"]:
         assert written[0] not in "=+-@" or written in "+-" or np.isreal(float(written))
+
+
+def test_a_class_may_be_named_like_packaging_beside_other_classes(tmp_path):
+    assert labels(write_images(tmp_path, ["cooked/1.png", "raw/2.png"])) == ["cooked", "raw"]
+
+
+@pytest.mark.parametrize("path", ["{0}0x/{1}.png", "1000{0}/{1}.png", "{0}/{2}/{1}.png"])
+def test_doubtful_class_folders_are_asked_about_unless_a_study_has_trained_on_them(tmp_path, path):
+    write_images(tmp_path, [path.format(n % 5 + 1, n, "ab"[n % 2]) for n in range(20)])
+    assert "If they are the classes, set data.label_pattern = '^([^/]+)/'" in why_refused(tmp_path)
+    for settings in ({"label_pattern": "^([^/]+)/"}, {"is_settled": True}):
+        dataset = loaded(tmp_path, **settings)
+        assert (len(dataset.classes), dataset.has_groups) == (5, False)

@@ -69,7 +69,7 @@ def test_an_external_set_added_later_is_scored_with_no_training(study, tiles, tm
     before = trial_files(study, "result.json")
     write_study(study, tiles, data={"external": str(external)})
     assert run(study).unfinished == {}
-    assert "Left out 1 image with a copy in the study" in capsys.readouterr().out
+    assert "scored without 1 image with a copy in the study" in capsys.readouterr().out
     assert trial_files(study, "result.json") == before and len(trial_files(study, "external.parquet")) == 18
 
     scored = table(study, "C-*/external.parquet")

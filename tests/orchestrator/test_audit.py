@@ -6,11 +6,8 @@ import pytest
 from changes import texture
 from PIL import Image
 
-from augsweep.data.parallel import silently
 from augsweep.orchestrator import InputError, audit, plan
-from augsweep.orchestrator.planning.planner import make_plan
-from augsweep.orchestrator.store.study import Study
-from helpers import cli, write_study
+from helpers import cli, planned, write_images, write_study
 
 
 @pytest.fixture
@@ -70,8 +67,59 @@ def test_a_table_without_images_is_checked_by_lineage(tmp_path):
         audit(tmp_path / "t.csv", tmp_path / "mine")
 
 
-def planned(root, images, **data):
-    return make_plan(Study.open(write_study(root, images, data=data)), silently)
+@pytest.mark.parametrize(
+    ("column", "parts"),
+    [("Partition", ["train", "test"]), ("grp", ["Training", "val"]), ("is_valid", [True, False]), ("kfold", [0, 1])],
+)
+def test_a_split_is_found_under_other_names(tiles, tmp_path, column, parts):
+    table = pd.read_csv(tiles / "manifest.csv").assign(path=lambda t: f"{tiles}/" + t["path"])
+    table.assign(**{column: parts * 12}).to_csv(tmp_path / "m.csv", index=False)
+    assert audit(tmp_path / "m.csv", tmp_path / "out", quiet=True).leaks[0].startswith("6 groups")
+
+
+def test_what_was_not_checked_is_not_called_clean(tiles, tmp_path):
+    table = pd.read_csv(tiles / "manifest.csv").assign(path=lambda t: f"{tiles}/" + t["path"], arm=["x", "y"] * 12)
+    table.to_csv(tmp_path / "m.csv", index=False)
+    assert audit(tmp_path / "m.csv", tmp_path / "out").verdict.startswith("No split was found, so none was checked")
+    assert "No leak" not in (tmp_path / "out/index.html").read_text()
+    assert cli("audit", tmp_path / "m.csv", "--out", tmp_path / "out", "--split", "arm").returncode == 1
+    assert "patients were not checked" in audit(tmp_path / "m.csv", tmp_path / "out", split="arm", group="none").verdict
+
+
+def test_a_split_inside_a_wrapping_folder_is_found(published, tmp_path):
+    (tmp_path / "download").mkdir()
+    published.rename(tmp_path / "download/xray")
+    assert audit(tmp_path / "download", tmp_path / "out", quiet=True).leaks[0].startswith("4 families cross")
+
+
+def test_parents_that_pandas_saved_with_decimals_are_found_and_unknown_ones_named(tmp_path, capsys):
+    table = pd.DataFrame({"id": [1, 2, 3], "parent": [None, 1, 99], "split": ["train", "test", "test"], "x": -1e-5})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert audit(tmp_path / "t.csv", tmp_path / "out").leaks
+    assert "No row has the id of 1 parent: 99" in capsys.readouterr().out
+    assert pd.read_csv(tmp_path / "out/repaired.csv")["x"].tolist() == [-1e-5] * 3
+
+
+def test_a_repaired_manifest_keeps_its_classes_and_does_not_pretend_to_know_patients(tmp_path):
+    images = write_images(tmp_path / "images", [f"{'+-'[number % 2]}ve/{number}.png" for number in range(12)])
+    audit(images, tmp_path / "out", quiet=True)
+    assert set(pd.read_csv(tmp_path / "out/repaired.csv")["label"]) == {"'+ve", "'-ve"}
+    found = planned(tmp_path / "study", tmp_path / "out/repaired.csv")
+    assert found.matrix.classes == ["+ve", "-ve"]
+    assert any("patient leakage is unchecked" in warning for warning in found.warnings)
+
+
+def test_neighbours_that_overlap_stay_together_and_are_not_called_copies(tmp_path):
+    for number in range(8):
+        slide = Image.fromarray(texture(np.random.default_rng(number), 192))
+        (folder := tmp_path / "tiles" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        for left in (0, 56):
+            slide.crop((left, 0, left + 128, 128)).save(folder / f"{number}_{left}.png")
+    found = planned(tmp_path / "study", tmp_path / "tiles", one_per_family=True)
+    about = found.matrix.dataset
+    assert (about.images, about.units, about.copies, about.overlapping) == (16, 8, 0, 16)
+    assert pd.read_csv(tmp_path / "study/related-images.csv")["overlaps"].all()
+    assert "16 of 16 images overlap a neighbour" in audit(tmp_path / "tiles", tmp_path / "out", quiet=True).remarks[0]
 
 
 def test_a_study_keeps_families_whole_by_default_and_searches_once(published, tmp_path, monkeypatch):

@@ -38,7 +38,8 @@ def test_init_writes_the_papers_settings(tiles, tmp_path, monkeypatch):
     shutil.copytree(tiles, 'it\'s "here"')
     file = init("a/study", 'it\'s "here"', group=r"(P\d+)_", quiet=True)
     settings = read_settings(file)
-    assert settings.model_dump() == Settings(data={"images": '../../it\'s "here"', "group": r"(P\d+)_"}).model_dump()
+    found = {"manifest": "manifest.csv", "path_column": "path", "label_column": "label", "group": r"(P\d+)_"}
+    assert settings.model_dump() == Settings(data={"images": '../../it\'s "here"'} | found).model_dump()
     training = settings.training
     assert (training.learning_rate, training.momentum, training.weight_decay) == (1e-4, 0.9, 1e-4)
     assert (training.batch_size, training.max_epochs, training.patience, training.pretrained) == (10, 50, 5, True)

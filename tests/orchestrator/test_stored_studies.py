@@ -87,3 +87,21 @@ def test_a_model_that_was_exported_earlier_still_predicts_the_same(tmp_path):
     assert_frame_equal(predict(tmp_path / "model", tiles, quiet=True), expected, check_dtype=False, atol=1e-4)
     labelled = mlflow.pyfunc.load_model(tmp_path / "model").predict({"path": [str(tiles / expected["path"][0])]})
     assert labelled["predicted"].tolist() == [expected["predicted"][0]]
+
+
+def test_a_study_whose_patients_crossed_opens_whole_and_asks_before_it_trains_again(tmp_path, no_ray):
+    study = unpack(3, tmp_path)
+    results, table = scores(study), pd.read_csv(study / "tiles/manifest.csv")
+    table.assign(donor=pd.factorize(table["group"])[0] // 2).to_csv(study / "tiles/manifest.csv", index=False)
+    with pytest.raises(InputError, match=r"would be set aside.*units before, 3 now.*--yes"):
+        run(study, quiet=True)
+    report(study, quiet=True)
+    assert_frame_equal(scores(study), results)
+
+
+def test_a_doubt_that_would_stop_a_new_study_leaves_an_older_ones_trials_alone(tmp_path, no_ray):
+    study = unpack(3, tmp_path)
+    table = pd.read_csv(study / "tiles/manifest.csv")
+    table.assign(slide=table.index % 2).to_csv(study / "tiles/manifest.csv", index=False)
+    assert run(study, quiet=True).finished == []
+    assert "start again for each patient" in (study / "report/index.html").read_text()
