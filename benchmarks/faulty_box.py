@@ -23,8 +23,8 @@ def main() -> None:
     options = parser.parse_args()
     settings = {
         "data": {"images": str(options.tiles.resolve())},
-        "matrix": {"models": ["timm/mobilenetv3_small_100.lamb_in1k", "small_cnn", FAILING_MODEL], "folds": 3},
-        "training": {"image_size": 32, "max_epochs": 2, "learning_rate": 0.001, "pretrained": False},
+        "matrix": {"models": ["squeezenet1_1", "small_cnn", FAILING_MODEL], "folds": 3},
+        "training": {"image_size": 48, "max_epochs": 2, "learning_rate": 0.001, "pretrained": False},
     }
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
         declare_cards(monkeypatch, [options.fault, "sound", "sound", "sound"])
