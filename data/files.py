@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from .errors import InputError
+
 DIGEST_CHARACTERS = 32
 
 
@@ -65,6 +67,16 @@ def remove_leftovers(folder: Path, older_than_seconds: float = 3600) -> None:
 def write_json(target: Path, value: Any, staging: Path | None = None, *, durable: bool = True) -> None:
     with replacing(target, staging, durable=durable) as scratch:
         scratch.write_text(json.dumps(value), encoding="utf-8")
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a file saved as UTF-8, UTF-16 or Windows' Western code page."""
+    import charset_normalizer
+
+    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8.")
+    return str(match)
 
 
 def read_json(path: Path) -> Any:

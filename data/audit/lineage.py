@@ -24,7 +24,7 @@ def lineage_units(table: pd.DataFrame, groups: Any = None) -> np.ndarray:
     names a patient or a specimen. A window includes its start but not its end. Blanks join nothing.
     """
     cells = as_cells(table)
-    given = [] if groups is None else [by_column(as_cells(pd.DataFrame({"groups": np.asarray(groups)})), "groups")]
+    given = [] if groups is None else [by_column(_text(pd.Series(np.asarray(groups))).to_frame("groups"), "groups")]
     doubts: list[str] = []
     groupings = given + default_groupings(without_lineage(cells), [], doubts.append, Remarks())
     if doubts and not given:

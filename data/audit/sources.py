@@ -125,7 +125,6 @@ def _audit_of(
 ) -> tuple[Audit, dict[str, Partition]]:
     named: dict[str, Partition] = {}
     for partition in partitions:
-        refuse(near_duplicates("parts", partition.parts))
         kind = FOLD if partition.is_folds else SPLIT
         earlier = sum(other.is_folds == partition.is_folds for other in named.values())
         named[f"{kind}_{earlier + 1}" if earlier else kind] = partition

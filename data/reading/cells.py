@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import pandas as pd
 
@@ -36,6 +37,19 @@ def folded(cell: str) -> str:
         c for c in unicodedata.normalize("NFKC", without_decimals(cell)) if unicodedata.category(c)[0] not in "CZ"
     )
     return "".join(visible).casefold().rstrip(".")
+
+
+def as_flag(cell: str) -> str:
+    """Spell a cell as TRUE and FALSE do, if it is one of them. NumPy saves 1 as 1.000e+00."""
+    with suppress(ValueError):
+        return f"{float(cell):g}"
+    return folded(cell)
+
+
+def spelt_alike(values: pd.Series) -> pd.Series:
+    """Give values that differ only in how they were typed their commonest spelling."""
+    commonest = {folded(str(value)): str(value) for value in values.value_counts(ascending=True).index}
+    return per_value(values, lambda value: without_decimals(commonest[folded(value)]))
 
 
 def near_duplicates(kind: str, values: Iterable[str]) -> list[str]:

@@ -130,7 +130,7 @@ def find_groupings(
         _warn_of_the_rest(named, cells, remarks)
         return named
     doubt = partial(remarks.doubt, source)
-    layout, further = Layout(paths), named
+    layout, further = Layout(paths.tolist()), named
     are_people_known = bool(named) or any(each.kind in (PERSON, GROUP) for each in identifiers(cells))
     if not are_people_known and (pattern := layout.named_patients()):
         further = [by_pattern(paths, pattern)]

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pandas as pd
 
 from ..errors import InputError, counted, some
-from .cells import FALSE, TRUE, find_column, folded, per_value, without_decimals
+from .cells import FALSE, TRUE, as_flag, find_column, folded, per_value, without_decimals
 from .folders import IMAGE_SUFFIXES
 from .layout import Layout, captured, level_of, level_pattern
 from .manifests import Rows
-from .names import LABEL_COLUMNS, is_plain_wrapper, may_be_label, part_in, words
+from .names import LABEL_COLUMNS, identifier_kind, is_plain_wrapper, may_be_label, part_in, words
 from .parts import SPLIT
 from .source import Remarks, Source, UnclearError
 
@@ -22,7 +22,7 @@ _SEVERAL = "augsweep trains on one label for each image."
 
 def find_labels(rows: Rows, source: Source, remarks: Remarks) -> tuple[pd.Series, Source]:
     """Return each row's label, which is blank if it has none, and the source with their origin spelt out."""
-    found = _spelt_out(rows, Layout(rows.about["path"]), source, remarks)
+    found = _spelt_out(rows, Layout(rows.about["path"].tolist()), source, remarks)
     if found.label_pattern:
         labels = _from_paths(found.label_pattern, rows.about["path"])
     elif not (columns := list(found.label_column or ())):
@@ -59,7 +59,7 @@ def _spelt_out(rows: Rows, layout: Layout, source: Source, remarks: Remarks) -> 
     usual = [column for name in LABEL_COLUMNS if (column := find_column(cells.columns, name))]
     hinted = [column for column in map(str, cells.columns) if column not in usual and may_be_label(column)]
     likely = [column for column in hinted if 1 < cells[column].nunique() <= _MOST_CLASSES]
-    likely.sort(key=lambda column: "label" not in words(column))
+    likely.sort(key=lambda column: ((cells[column] == "").mean() > 0.5, {"label", "labels"}.isdisjoint(words(column))))
     one_hot = [] if usual else _one_hot_columns(cells)
     pattern = None if usual else _folder_pattern(rows, layout, source, remarks)
     if source.is_settled and not (usual or likely or one_hot or pattern) and layout.names_at(layout.top_level):
@@ -140,7 +140,7 @@ def _from_column(labels: pd.Series, *, is_refused: bool) -> pd.Series:
 
 
 def _marks(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.apply(lambda column: per_value(column, folded).isin(TRUE))
+    return cells.apply(lambda column: per_value(column, as_flag).isin(TRUE))
 
 
 def _one_hot_columns(cells: pd.DataFrame) -> list[str]:
@@ -153,12 +153,9 @@ def _one_hot_columns(cells: pd.DataFrame) -> list[str]:
 
 def _flag_columns(cells: pd.DataFrame, allowed: set[str]) -> list[str]:
     few = {str(name): distinct for name in cells.columns if len(distinct := cells[name].unique()) <= 2 * len(allowed)}
-    values = {name: set(map(folded, distinct)) - {""} for name, distinct in few.items()}
-    return [
-        name
-        for name in few
-        if values[name] and values[name] <= allowed and not part_in(name) and SPLIT not in words(name)
-    ]
+    values = {name: set(map(as_flag, distinct)) - {""} for name, distinct in few.items()}
+    flags = [name for name in few if values[name] and values[name] <= allowed]
+    return [name for name in flags if not (part_in(name) or SPLIT in words(name) or identifier_kind(name))]
 
 
 def _from_one_hot(cells: pd.DataFrame, where: pd.Series) -> pd.Series:

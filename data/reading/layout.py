@@ -12,6 +12,7 @@ from .source import UnclearError
 _FEWEST_PATIENTS = 3
 _MANY_FOLDERS = 5
 _MOST_GRADES = 10
+_SAMPLE = 5000
 
 
 def level_pattern(level: int) -> str:
@@ -38,7 +39,8 @@ def captured(pattern: str, paths: Iterable[str], setting: str) -> list[str]:
 class Layout:
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = list(paths)
-        self._sizes = Counter(tuple(path.split("/")[:-1]) for path in self._paths)  # images, by folder
+        by_folder = Counter(path.rpartition("/")[0] for path in self._paths)
+        self._sizes = {tuple(folder.split("/") if folder else ()): size for folder, size in by_folder.items()}
         self._depth = max(map(len, self._sizes), default=0)
 
     def names_at(self, level: int) -> list[str]:
@@ -80,7 +82,7 @@ class Layout:
 
     def named_patients(self) -> str | None:
         """Return the pattern for names like patient_004, if most paths have one."""
-        found = captured(PATIENT_IN_PATH, self._paths, "")
+        found = captured(PATIENT_IN_PATH, self._paths[:: 1 + len(self._paths) // _SAMPLE], "")
         is_common = 2 * sum(map(bool, found)) > len(found)
         return PATIENT_IN_PATH if is_common and len(set(found)) >= _FEWEST_PATIENTS else None
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ..errors import InputError, nearest
 from .cells import find_column, per_value, without_decimals
-from .folders import IMAGE_SUFFIXES, Found, find_files, masks_among
+from .folders import IMAGE_SUFFIXES, WHOLE_SLIDE_SUFFIXES, Found, find_files, masks_among
 from .names import part_in
 
 _FIELD = re.compile(r"\{([^{}:]+)(?::0(\d+)d?)?\}")  # like {uid}, or {uid:04} for leading zeros
@@ -76,21 +76,26 @@ class FileIndex:
 
     def _named(self, name: str) -> list[str]:
         name = _fold(name)
-        stem = name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else without_decimals(name)
-        return self._by_name.get(name) or self._by_stem.get(stem) or self._by_number.get(stem.lstrip("0"), [])
+        if not name.endswith(IMAGE_SUFFIXES + WHOLE_SLIDE_SUFFIXES):
+            stem = without_decimals(name)
+            return self._by_stem.get(stem) or self._by_number.get(stem.lstrip("0"), [])
+        stem = name.rpartition(".")[0]
+        alike = self._by_stem.get(stem) or self._by_number.get(stem.lstrip("0"), [])
+        return [path for path in alike if _fold(path).endswith(name)] or alike
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        return _gathered((_fold(path.rpartition("/")[2]), [path]) for path in self.images)
+        return _gathered((_name(path), path) for path in self.images)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
-        return _gathered((name.rpartition(".")[0], paths) for name, paths in self._by_name.items())
+        return _gathered((_name(path).rpartition(".")[0], path) for path in self.images)
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
         """Spreadsheets drop the leading zeros of 0007.png's id."""
-        return _gathered((stem.lstrip("0"), paths) for stem, paths in self._by_stem.items() if stem.isdigit())
+        numbered = filter(str.isdigit, self._by_stem)
+        return _gathered((stem.lstrip("0"), path) for stem in numbered for path in self._by_stem[stem])
 
     @cached_property
     def _sorted_names(self) -> list[str]:
@@ -153,6 +158,10 @@ def _fold(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
 
 
+def _name(path: str) -> str:
+    return _fold(path.rpartition("/")[2])
+
+
 def _folder(path: str) -> str:
     return path.rpartition("/")[0]
 
@@ -166,10 +175,10 @@ def _shared_ending(folders: list[str], path: str) -> int:
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def _gathered(pairs: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
+def _gathered(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     gathered: dict[str, list[str]] = {}
-    for key, paths in pairs:
-        gathered.setdefault(key, []).extend(paths)
+    for key, path in pairs:
+        gathered.setdefault(key, []).append(path)
     return gathered
 
 

@@ -136,9 +136,9 @@ def _locate(table: TextTable, source: Source, files: FileIndex) -> _Located | No
         template = guess_template(table.cells, files) if may_guess else None
     if not (column or template):
         return None
-    written = filled(template, cells) if template else cells[column]
+    written = (filled(template, cells) if template else cells[column]).tolist()
     find = files.match if template else files.locate
-    found = [find(cell, folder, part) for cell in written.tolist()]
+    found = [find(cell, folder, part) for cell in written]
     about = pd.DataFrame(
         {
             "path": [paths[0] if len(paths) == 1 else cell for paths, cell in zip(found, written, strict=True)],

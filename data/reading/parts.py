@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from .cells import FALSE, TRUE, find_column, per_value, without_decimals
+from .cells import FALSE, TRUE, find_column, per_value, spelt_alike
 from .layout import captured
 from .manifests import Rows
 from .names import SPLIT_COLUMNS, is_fold, is_fold_column, is_part, is_test_part, part_in, words
@@ -31,7 +31,7 @@ class Partition:
 def find_partitions(cells: pd.DataFrame, chosen: str | None = None) -> list[Partition]:
     """Return the columns that split the rows: the `chosen` one, or else all that are named or filled like one."""
     if chosen:
-        return [Partition(per_value(cells[chosen], without_decimals), chosen, is_fold_column(chosen))]
+        return [Partition(spelt_alike(cells[chosen]), chosen, is_fold_column(chosen))]
     found = []
     for column in map(str, cells.columns):
         distinct = {value.casefold() for value in cells[column].unique()} - {""}
@@ -39,7 +39,7 @@ def find_partitions(cells: pd.DataFrame, chosen: str | None = None) -> list[Part
             is_named = find_column([column], *SPLIT_COLUMNS) or SPLIT in words(column) or is_fold_column(column)
             is_flag = part_in(column) and len(words(column)) <= 3 and distinct <= TRUE | FALSE
             if is_named or is_flag or 2 * sum(map(is_part, distinct)) > len(distinct):
-                found.append(Partition(per_value(cells[column], without_decimals), column, is_fold_column(column)))
+                found.append(Partition(spelt_alike(cells[column]), column, is_fold_column(column)))
     return found
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import InputError, first_line
+from ..files import read_text
 from ..spreadsheets import unescaped
 from .cells import column_key, find_column
 
@@ -43,16 +44,6 @@ class TextTable:
 
 class NoHeaderError(InputError):
     """The file is a table, but not the kind that was looked for."""
-
-
-def read_text(path: Path) -> str:
-    """Return the text of a file saved as UTF-8, UTF-16 or Windows' Western code page."""
-    import charset_normalizer
-
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8.")
-    return str(match)
 
 
 def read_tables(path: Path, header_tests: Sequence[Callable[[list[str]], bool]], wanted: str) -> list[TextTable]:
@@ -101,7 +92,7 @@ def rivals_of(column: str, columns: Iterable[str]) -> list[str]:
 
 def as_text(cell: object) -> str:
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell).strip()
+        return (cell if cell.isascii() else unicodedata.normalize("NFC", cell)).strip()
     if cell is None or cell != cell:
         return ""
     if isinstance(cell, float) and cell.is_integer():
@@ -120,7 +111,7 @@ def _first(ways: list[Callable[[], Grid]], is_header: Callable[[list[str]], bool
 
 
 def _filled(grid: Grid) -> Iterator[tuple[int, list[str]]]:
-    numbered = ((number, [as_text(cell) for cell in row]) for number, row in enumerate(grid, 1))
+    numbered = ((number, list(map(as_text, row))) for number, row in enumerate(grid, 1))
     return ((number, row) for number, row in numbered if any(row))
 
 
@@ -155,7 +146,7 @@ def _visible_sheets(path: Path) -> dict[str, Grid]:
 
 def _records(text: str) -> Grid:
     records = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             records.append(dict(json.loads(line)) if line.strip() else {})
         except (ValueError, TypeError):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ...data.errors import InputError, nearest, refuse
-from ...data.reading.tables import read_text
+from ...data.files import read_text
 from .settings import SetSettings, Settings, SettingsTable
 
 _MAX_BYTES = 1 << 20

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from ...data.augmentations import Augmentation
-from ...data.files import digest, replacing
-from ...data.reading.tables import read_text
+from ...data.files import digest, read_text, replacing
 from ..config.settings import existing_path
 from ..store.study import Study
 

@@ -67,7 +67,7 @@ def test_rows_are_filtered_and_labels_named(root):
 
 
 def test_one_hot_columns_are_classes_unless_an_image_has_several(root):
-    rows = [{"image": f"IM_{n:03}"} | {kind: float(kind == KINDS[n]) for kind in KINDS} for n in NUMBERS]
+    rows = [{"image": f"IM_{n:03}"} | {kind: f"{kind == KINDS[n]:e}" for kind in KINDS} for n in NUMBERS]
     write_table(root / "truth.csv", rows)
     assert labels(root) == KINDS
     write_table(root / "truth.csv", [rows[0] | {"nv": 1.0}, *rows[1:]])

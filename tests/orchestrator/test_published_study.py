@@ -1,5 +1,6 @@
 """From a download to a study: what `init` works out, and what stays out of the folds."""
 
+import re
 import shutil
 
 import cv2
@@ -21,7 +22,7 @@ def download(tmp_path):
             "image_id": f"IM{number}",
             "is_malignant": number % 2 == 0,
             "Patient No": number // 4,
-            "Partition": "test" if number == 0 or number >= 32 else "train",
+            "Partition": "Test" if number == 0 else "test" if number >= 32 else "train",
             "name": f"secret-{number}",
         }
         for number in range(40)
@@ -106,4 +107,6 @@ def test_each_fold_is_shown_and_a_meaningless_split_refused(tmp_path, capsys):
     with pytest.raises(InputError, match=r"would train on only \d of the 100 images.*largest patient or slide has 92"):
         plan(study(92), quiet=True)
     plan(study(40))
-    assert "40 (1)" in capsys.readouterr().out
+    folds = re.findall(r"^\d +(\d+) \(\d+\) +(\d+) \(\d+\) +(\d+) \(", capsys.readouterr().out, re.MULTILINE)
+    sizes = np.array(folds, int)
+    assert sizes.sum(axis=1).tolist() == [100] * 3 and sizes[:, 2].max() >= 40

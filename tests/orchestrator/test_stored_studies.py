@@ -92,8 +92,8 @@ def test_a_model_that_was_exported_earlier_still_predicts_the_same(tmp_path):
 def test_a_study_whose_patients_crossed_opens_whole_and_asks_before_it_trains_again(tmp_path, no_ray):
     study = unpack(3, tmp_path)
     results, table = scores(study), pd.read_csv(study / "tiles/manifest.csv")
-    table.assign(donor=pd.factorize(table["group"])[0] // 2).to_csv(study / "tiles/manifest.csv", index=False)
-    with pytest.raises(InputError, match=r"would be set aside.*units before, 3 now.*--yes"):
+    table.assign(donor=table["group"].replace("P002", "P001")).to_csv(study / "tiles/manifest.csv", index=False)
+    with pytest.raises(InputError, match=r"would be set aside.*units before, 5 now.*--yes"):
         run(study, quiet=True)
     report(study, quiet=True)
     assert_frame_equal(scores(study), results)
