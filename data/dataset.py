@@ -130,7 +130,7 @@ def _dataset_of(listing: Listing, contents: Contents, notes: list[str]) -> Datas
     by_path = pd.Index(images["path"])
     return Dataset(
         images,
-        has_groups=any(grouping.names_patients for grouping in listing.groupings),
+        has_groups=any(grouping.names_patients and grouping.size for grouping in listing.groupings),
         bits=contents.bits,
         root=listing.root,
         cells=listing.cells.set_axis(by_path),

@@ -12,6 +12,7 @@ from ..errors import counted, nearest
 from ..splitting.units import blank_is_alone, join
 from .cells import as_identifier, find_column, per_value
 from .layout import Layout, captured, level_of, level_pattern
+from .locating import template_columns
 from .manifests import Rows
 from .names import GROUP, MAY_BE_COHORTS, PATIENT_IN_PATH, PERSON, identifier_kind, may_be_identifier, words
 from .source import Remarks, Source, UnclearError
@@ -39,6 +40,11 @@ class Grouping:
         if (level := level_of(self.entry)) is not None:
             return f"the folders at level {level + 1}"
         return "the patient names in the paths" if self.entry == PATIENT_IN_PATH else f"the pattern {self.entry}"
+
+    @property
+    def may_have_gaps(self) -> bool:
+        """Whether it is one of our own patterns, which need not fit every path."""
+        return self.entry == PATIENT_IN_PATH or level_of(self.entry) is not None
 
     @cached_property
     def size(self) -> int:
@@ -124,7 +130,9 @@ def find_groupings(
 ) -> list[Grouping]:
     """Return what data.group names, or else all that the tables and paths tell of patients and specimens."""
     paths = rows.about["path"]
-    cells = rows.cells.drop(columns=list(source.label_column or ()))
+    in_path = (rows.column("data.path", name) for name in template_columns(source.path))
+    spoken_for = [*(source.label_column or ()), *(column for column in in_path if not identifier_kind(column))]
+    cells = rows.cells.drop(columns=spoken_for)
     named = [found for entry in dict.fromkeys(source.group or ()) if (found := _named(entry, rows, source))]
     if source.group is not None and (not source.is_borrowed or not source.group):
         _warn_of_the_rest(named, cells, remarks)
@@ -163,7 +171,8 @@ def _from_folders(
     if unclear is not None:
         doubt(
             "The images lie in subfolders. If each holds one patient or slide, set "
-            f"data.group = '{level_pattern(unclear)}'; if not, set data.group = []."
+            f"data.group = '{level_pattern(unclear)}'. If they are the classes, give that pattern to "
+            "data.label_pattern. Otherwise set data.group = []."
         )
     for table in unused:
         if people := [each for each in identifiers(table.cells) if each.kind != GROUP]:

@@ -65,7 +65,7 @@ def _spelt_out(rows: Rows, layout: Layout, source: Source, remarks: Remarks) -> 
     if source.is_settled and not (usual or likely or one_hot or pattern) and layout.names_at(layout.top_level):
         remarks.cautions.append("The classes are folders that are named like patients or packaging.")
         pattern = level_pattern(layout.top_level)
-    if pattern and _folders_win(rows, pattern, one_hot or likely[:1], source):
+    if pattern and _folders_win(rows, pattern, [one_hot] if one_hot else [[each] for each in likely], source):
         if not source.for_audit:
             layout.check_parts_stand_alone()
         return replace(source, label_column=None, label_pattern=pattern)
@@ -95,21 +95,22 @@ def _folder_pattern(rows: Rows, layout: Layout, source: Source, remarks: Remarks
     return pattern
 
 
-def _folders_win(rows: Rows, pattern: str, rivals: list[str], source: Source) -> bool:
+def _folders_win(rows: Rows, pattern: str, rivals: list[list[str]], source: Source) -> bool:
     """Tell whether the folders are the classes, given columns whose names only suggest that they might be."""
     by_folder = _from_paths(pattern, rows.about["path"])
     if by_folder.nunique() < 2:
         return not rows.tables
     if not rivals or source.is_settled:
         return True
-    pairs = rows.cells[rivals].assign(**{"": by_folder}).drop_duplicates()
-    if len(pairs) == by_folder.nunique() == len(pairs[rivals].drop_duplicates()):
-        return True  # they agree, and folders have the better names
+    for columns in rivals:
+        pairs = rows.cells[columns].assign(**{"": by_folder}).drop_duplicates()
+        if len(pairs) == by_folder.nunique() == len(pairs[columns].drop_duplicates()):
+            return True  # they agree, and folders have the better names
     if source.for_audit:
         return False
     raise UnclearError(
-        f"The classes could be the folders ({some(sorted(set(by_folder)), 3)}) or {some(map(repr, rivals), 3)} in the "
-        f"table. Set data.label_column (for init: --label), or for the folders data.label_pattern = '{pattern}'."
+        f"The classes could be the folders ({some(sorted(set(by_folder)), 3)}) or {some(map(repr, rivals[0]), 3)} in "
+        f"the table. Set data.label_column (for init: --label), or for the folders data.label_pattern = '{pattern}'."
     )
 
 

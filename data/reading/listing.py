@@ -12,7 +12,7 @@ from .groups import Grouping, find_groupings
 from .labels import find_labels
 from .manifests import Rows, gather_rows
 from .names import is_test_part
-from .parts import FOLD, Partition, partitions_of
+from .parts import FOLD, Partition, official_test_part, partitions_of
 from .row_checks import account_for_the_folder, check_row_filter, report_faults, sound_rows
 from .source import Remarks, Source, UnclearError
 
@@ -68,7 +68,9 @@ def list_images(source: Source, scratch: Path, remarks: Remarks) -> Listing:
 
     images = rows.about[["path", "where"]].assign(label=labels)
     images["is_test"] = _is_in_test_part(partitions, images.index, source)
-    images["fold"] = _given_folds(rows, conflicts, source, remarks).where(~images["is_test"], "")
+    images["fold"] = _given_folds(rows, conflicts, source, remarks)
+    if source.test_part:
+        images["fold"] = images["fold"].where(~images["is_test"], "")
     found = replace(found, group=tuple(grouping.entry for grouping in groupings) or source.group)
     listing = Listing(rows.files.root, images, rows.cells, groupings, partitions, found)
     return listing.only(sound_rows(images, groupings, conflicts, found, remarks))
@@ -156,9 +158,12 @@ def _is_excluded(rows: Rows, labels: pd.Series, source: Source, remarks: Remarks
 
 
 def _is_in_test_part(partitions: list[Partition], index: pd.Index, source: Source) -> pd.Series:
+    split = next((each for each in partitions if not each.is_folds), Partition(pd.Series("", index)))
+    values = split.values
+    if source.finds_test_part:
+        return values == official_test_part(split)
     if not source.test_part:
         return pd.Series(False, index)
-    values = next((each.values for each in partitions if not each.is_folds), pd.Series("", index))
     if not (is_test := per_value(values, folded) == folded(source.test_part)).any() or is_test.all():
         parts = some(sorted(set(values) - {""})) or "none"
         raise InputError(

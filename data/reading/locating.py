@@ -134,6 +134,10 @@ def filled(template: str, cells: pd.DataFrame) -> pd.Series:
     return (paths + template[end:]).str.replace("\\", "/")
 
 
+def template_columns(template: str | None) -> list[str]:
+    return [place[1] for place in _FIELD.finditer(template or "")]
+
+
 def guess_template(cells: pd.DataFrame, files: FileIndex) -> str | None:
     """Return a template that builds the images' names from the table's columns, if one finds most of them."""
     names = [re.split(r"([ _.-]+)", path.rpartition("/")[2]) for path in files.images]

@@ -77,7 +77,7 @@ def gather_rows(source: Source, scratch: Path, remarks: Remarks) -> tuple[Rows, 
     if not used:
         about = pd.DataFrame({"path": files.images, "part": "", "fault": "", "where": files.images, "table": -1})
         return Rows(about, pd.DataFrame(index=about.index), [], files), source, unused
-    return _joined(used, files), _spelt_out(source, used), unused
+    return _filtered_alike(_joined(used, files), source), _spelt_out(source, used), unused
 
 
 def _candidate_files(source: Source, files: FileIndex) -> tuple[list[Path], bool]:
@@ -213,6 +213,15 @@ def _joined(used: list[_Located], files: FileIndex) -> Rows:
     about = pd.concat([each.about.assign(table=number) for number, each in enumerate(used)], ignore_index=True)
     cells = pd.concat(frames, ignore_index=True).fillna("")
     return Rows(about, cells, [each.table for each in used], files)
+
+
+def _filtered_alike(rows: Rows, source: Source) -> Rows:
+    """Where only some tables have a column that data.rows picks by, pick the same images from the others."""
+    about = rows.about
+    for name in source.rows:
+        if having := [number for number, table in enumerate(rows.tables) if table.find(name)]:
+            about = about[about["path"].isin(about["path"][about["table"].isin(having)])]
+    return replace(rows, about=about, cells=rows.cells.loc[about.index])
 
 
 def _spelt_out(source: Source, used: list[_Located]) -> Source:

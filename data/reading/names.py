@@ -38,24 +38,28 @@ _OTHER_THINGS = _set(
     "annotator rater reader pathologist row col column node frame slice channel version stain organ tissue icd snomed "
     "color colour cohort arm species annotation"
 )
-_LABEL_WORDS = _set("label labels class diagnosis dx target tumor tumour cancer malignant malignancy atypical grade")
+_LABEL_WORDS = _set(
+    "label labels class diagnosis diagnostic dx target tumor tumour cancer malignant malignancy atypical grade subtype"
+)
 _NAMED_THINGS = "|".join(sorted(_PEOPLE | _SPECIMENS | _FILE_WORDS | {GROUP}))
 _GLUED = re.compile(f"({_NAMED_THINGS})(?:instance)?({'|'.join(sorted(_ID_WORDS))}|name)")  # like patientid
 
+_PART_WORD = "(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|hold[ _-]?out)"
+_PART_ENDING = "(set|data(set)?|images?|input)"
 _PART = re.compile(
-    r"((seg|data|images?)[ _-])?(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval|hold[ _-]?out)"
-    r"([ _-]?(set|data|images?|input))?[ _-]?\d*",
+    rf"((seg|data|images?)[ _-])?{_PART_WORD}([ _-]?{_PART_ENDING})?[ _-]?\d*"
+    rf"|.*\d.*[ _-]{_PART_WORD}[ _-]?{_PART_ENDING}",  # like ISIC_2019_Training_Input
     re.IGNORECASE,
 )
 _FOLD = re.compile(r"(k|cv)?[ _-]?fold[ _-]?\d+", re.IGNORECASE)
 _PLAIN_WRAPPER = r"(all[ _-]?)?(images?|imgs?|tiles|patches|pictures|photos|files|data(set)?|jpe?g|png|tiff?|raw|input)"
 _WRAPPER = re.compile(
     rf"(.*[ _-])?({_PLAIN_WRAPPER}[ _-]?(part[ _-]?)?|(part|batch|shard|chunk|archive|disk)[ _-]?)\d+|{_PLAIN_WRAPPER}"
-    r"|(hospital|cent(re|er)|site)([ _-]\w|[ _-]?\d+)|\d+x|x\d+",
+    r"|(hospital|cent(re|er)|site)([ _-]\w|[ _-]?\d+)|\d+x|x\d+|.*image[ _-]?sets?",
     re.IGNORECASE,
 )
 # A patient's name inside a path, such as patient_004 or a TCGA barcode.
-PATIENT_IN_PATH = r"(?i)(?<![a-z])((?:patient|subject|participant|donor|case)[ _-]?\d+|TCGA-\w\w-\w{4})"
+PATIENT_IN_PATH = r"(?i)(?<![a-z])((?:patient|person|subject|participant|donor|case)[ _-]?\d+|TCGA-\w\w-\w{4})"
 
 
 @lru_cache(maxsize=4096)

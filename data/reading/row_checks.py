@@ -37,6 +37,10 @@ def sound_rows(
             report_faults(images, rows, f"{blank}. {_TO_SKIP}", remarks)
         elif rows.any():
             remarks.notes.append(f"Left out {counted(int(rows.sum()), 'image')} for which {blank}.")
+    if groupings and not source.for_audit and (unknown := int((_is_in_none(groupings) & is_sound).sum())):
+        remarks.cautions.append(
+            f"The patient of {counted(unknown, 'image')} is unknown, so patient leakage is unchecked for those."
+        )
     for fault, rows in _faults(images, groupings, conflicts.loc[images.index], source):
         report_faults(images, rows & is_sound, fault, remarks)
         is_sound &= ~rows
@@ -49,10 +53,17 @@ def sound_rows(
 
 def _blanks(images: pd.DataFrame, groupings: list[Grouping], source: Source) -> Iterator[tuple[str, pd.Series]]:
     yield f"the label is blank in {some(map(repr, source.label_column or ()), 2)}", images["label"] == ""
-    # A lesion or slide may be missing where the patient is known.
-    if widest := [grouping for grouping in groupings if grouping.kind in (PERSON, GROUP)] or groupings:
-        is_unknown = pd.concat([grouping.values == "" for grouping in widest], axis=1).all(axis=1)
-        yield f"there is no patient or slide in {widest[0].title}", is_unknown
+    if (widest := _widest(groupings)) and not widest[0].may_have_gaps:
+        yield f"there is no patient or slide in {widest[0].title}", _is_in_none(widest) & ~images["is_test"]
+
+
+def _widest(groupings: list[Grouping]) -> list[Grouping]:
+    """A lesion or slide may be missing where the patient is known."""
+    return [grouping for grouping in groupings if grouping.kind in (PERSON, GROUP)] or groupings
+
+
+def _is_in_none(groupings: list[Grouping]) -> pd.Series:
+    return pd.concat([grouping.values == "" for grouping in groupings], axis=1).all(axis=1)
 
 
 def _faults(

@@ -31,6 +31,7 @@ class Source:
     skip_unreadable: bool = False
     # These are not settings.
     for_audit: bool = False  # keep the split that came with the images, and do without labels
+    finds_test_part: bool = False  # take an official test part for `test_part`
     is_borrowed: bool = False  # its columns and patterns are another data set's, and apply only where they fit
     is_settled: bool = False  # it has trials from before doubts were asked about, so they are settled as they were
 

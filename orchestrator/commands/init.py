@@ -46,7 +46,7 @@ def init(
     terminal, remarks = Terminal(quiet=quiet), Remarks()
     chosen: dict[str, dict[str, Any]] = {}
     with collecting(remarks.problems):  # the file is written all the same: its settings may be the cure
-        listing = list_images(source, opened.cache, remarks)
+        listing = list_images(replace(source, finds_test_part=True), opened.cache, remarks)
         proposed = proposed_source(listing, remarks.notes)
         show_reading(terminal, listing, proposed)
         # An open question about the groups must stay open.

@@ -1,11 +1,10 @@
 """What `init` says that it took each thing from."""
 
-import re
-
 from ...data.errors import counted, some
 from ...data.reading.cells import column_key
 from ...data.reading.layout import level_of
 from ...data.reading.listing import Listing
+from ...data.reading.locating import template_columns
 from ...data.reading.parts import FOLD
 from ...data.reading.source import Source
 from .terminal import Terminal
@@ -60,5 +59,5 @@ def _unused_columns(listing: Listing, source: Source) -> list[str]:
     used = [source.path_column, *(source.label_column or ()), *source.rows, *(each.entry for each in listing.groupings)]
     used += [listing.split and listing.split.column, FOLD if (listing.images["fold"] != "").any() else None]
     keys = {column_key(name) for name in used if name}
-    keys |= {"path", *(column_key(name) for name in re.findall(r"\{([^{}:]+)", source.path or ""))}
+    keys |= {"path", *(column_key(name) for name in template_columns(source.path))}
     return [repr(name) for name in listing.cells.columns if column_key(name) not in keys]

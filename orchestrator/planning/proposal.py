@@ -17,7 +17,7 @@ from ..config.settings import DataSettings
 
 def proposed_source(listing: Listing, notes: list[str]) -> Source:
     """Add the choices that only a new study makes: names for True and False, and an official test part to keep out."""
-    found = listing.found
+    found = replace(listing.found, finds_test_part=False)
     if found.label_column and len(found.label_column) == 1:
         found = replace(
             found, label_names=names_for_truth_values(found.label_column[0], listing.images["label"].unique())

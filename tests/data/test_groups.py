@@ -152,3 +152,10 @@ def test_no_named_column_is_in_two_units_unless_the_user_is_asked(columns):
     for name in cells:
         is_whole = found.groupby(cells[name]).nunique().max() == 1
         assert is_whole or cells[name].nunique() == 1 or any(repr(name) in doubt for doubt in doubts)
+
+
+def test_images_whose_paths_name_no_patient_are_kept_and_owned_up_to(tmp_path):
+    remarks = Remarks()
+    write_images(tmp_path, [f"b/person{n // 2}_{n}.png" for n in range(8)] + ["a/1.png", "a/2.png"])
+    assert units(loaded(tmp_path, remarks)) == 6
+    assert "patient of 2 images is unknown" in remarks.cautions[0]

@@ -202,3 +202,11 @@ def test_doubtful_class_folders_are_asked_about_unless_a_study_has_trained_on_th
     for settings in ({"label_pattern": "^([^/]+)/"}, {"is_settled": True}):
         dataset = loaded(tmp_path, **settings)
         assert (len(dataset.classes), dataset.has_groups) == (5, False)
+
+
+def test_tables_about_the_same_images_are_joined_and_filtered_alike(tmp_path):
+    write_images(tmp_path, [f"Skin2019_{'Training' if n < 9 else 'Test'}_Input/IM_{n:03}.jpg" for n in NUMBERS])
+    write_table(tmp_path / "truth.csv", [{"image": f"IM_{n:03}", "dx": KINDS[n]} for n in NUMBERS])
+    write_table(tmp_path / "lesions.csv", [{"image": f"IM_{n:03}", "lesion": n // 2} for n in NUMBERS])
+    found = loaded(tmp_path, rows={"dx": ("mel", "nv")}, test_part="Skin2019_Test_Input").images
+    assert (found["label"].tolist(), found["unit"].tolist()) == (["mel", "nv"] * 3, list("001233"))

@@ -44,6 +44,17 @@ def test_init_shows_and_writes_what_it_took_and_keeps_the_test_part_out(download
     assert "without 1 image of 1 patient whom the study has too" in found.warnings[0]
 
 
+def test_a_test_part_may_lack_its_patients_and_the_report_then_says_so(download, tmp_path, capsys):
+    table = pd.read_csv(download / "metadata.csv")
+    table["Patient No"] = table["Patient No"].where(table["Partition"] == "train")
+    table.to_csv(download / "metadata.csv", index=False)
+    assert read_settings(init(tmp_path / "study", download)).data.test_part == "test"
+    assert "Look it over" in capsys.readouterr().out
+    found = planned(tmp_path / "study", download, test_part="test")
+    assert len(found.inputs.external.images) == 9
+    assert any("external test set's patients are unknown" in caution for caution in found.matrix.dataset.cautions)
+
+
 def test_an_open_question_stays_open_in_the_settings(download, tmp_path, capsys):
     table = pd.read_csv(download / "metadata.csv")
     table.assign(slide=table.index % 2).to_csv(download / "metadata.csv", index=False)
