@@ -119,7 +119,7 @@ def _from_paths(pattern: str, paths: pd.Series) -> pd.Series:
     wrappers = list(filter(is_plain_wrapper, found.unique()))
     if wrappers and (level := level_of(pattern)) is not None:
         # val/images/ is no class beside train/cat/, but raw/ is one beside cooked/.
-        parents = paths.map(lambda path: "/".join(path.split("/")[:level]))
+        parents = paths.map(lambda path: "/".join(str(path).split("/")[:level]))
         found = found.where((~found.isin(["", *wrappers])).groupby(parents).transform("any"), "")
     return per_value(found, lambda name: unicodedata.normalize("NFC", name).strip())
 

@@ -81,7 +81,7 @@ def independent_part(
     if dataset.has_groups and not external.has_groups:
         remarks.cautions.append(
             "The external test set's patients are unknown, so it may share some with the study, and its intervals "
-            "count each image as a patient. data.external_group names them."
+            f"count each image as a patient.{' data.external_group names them.' if data.external else ''}"
         )
     if (is_copy | is_shared).all():
         remarks.cautions.append("That leaves no external test set.")
