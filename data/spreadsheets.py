@@ -15,14 +15,18 @@ _ESCAPED = re.compile(rf"^'(?='*{_FORMULA})")
 
 
 def write_csv(table: pd.DataFrame, file: Path) -> None:
-    """Write the table. A cell that would be a formula gets a leading apostrophe."""
+    with replacing(file, durable=False) as scratch:
+        scratch.write_text(csv_text(table), encoding="utf-8", newline="")
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Return the table as CSV. A cell that would be a formula gets a leading apostrophe."""
     safe = table.copy()
     for name in table:
         if not pd.api.types.is_numeric_dtype(table[name]):
             safe[name] = table[name].astype(object).replace(_TO_ESCAPE.pattern, "'", regex=True)
     header = [_TO_ESCAPE.sub("'", str(name)) for name in table]
-    with replacing(file, durable=False) as scratch:
-        safe.to_csv(scratch, index=False, header=header, compression=None)
+    return safe.to_csv(index=False, header=header)
 
 
 def unescaped(cell: str) -> str:

@@ -7,9 +7,10 @@ FROM python:3.11-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir "/source[deploy]"
 
-# The owner of the study's folder.
+# The owner of the study's folder, who may be root. Kubernetes may run the image as any other user, with the same home.
 ARG UID=1000
-RUN useradd --create-home --uid "$UID" augsweep && install --directory --owner augsweep /artifacts
+RUN useradd --non-unique --uid "$UID" augsweep && install --directory --mode 1777 /home/augsweep /artifacts
+ENV HOME=/home/augsweep USER=augsweep
 USER $UID
 WORKDIR /home/augsweep
 

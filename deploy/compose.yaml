@@ -8,8 +8,11 @@ services:
   study:
     image: augsweep
     pull_policy: never
-    command: [augsweep, run, "/data/${STUDY:?name the study's folder in DATA}"]
-    volumes: ["${DATA:?name the folder that holds the study and its images}:/data"]
+    command: [augsweep, run, "${DATA}/${STUDY:?name the study's folder in DATA}"]
+    volumes:
+      # At its own path, so that absolute paths in study.toml mean the same as outside.
+      - "${DATA:?give the absolute path of the folder that holds the study and its images}:${DATA}"
+      - "${DATA}:/data"
     init: true
     shm_size: 1gb
     stop_grace_period: 30s

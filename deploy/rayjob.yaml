@@ -28,6 +28,8 @@ spec:
       rayStartParams: {num-cpus: "0"} # the head plans, tracks and reports, but doesn't train
       template:
         spec:
+          # The owner of the study's folder. The image sets HOME for any user, which keeps Ray from asking cloud
+          # metadata addresses where it runs, so don't override that variable.
           securityContext: &user {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
           volumes: &volumes
             - {name: studies, persistentVolumeClaim: {claimName: augsweep-studies}}

@@ -1,6 +1,7 @@
 """The parts of a report, and how they are written as HTML, CSV, LaTeX, SVG and PDF."""
 
 import base64
+import hashlib
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,8 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     LEAK_MARKS["validation"]: r"\dag{}",
     LEAK_MARKS["test"]: r"\ddag{}",
 }
+# MLflow's frame may not follow a link, even to the same page. This is the only script that the page may run.
+_JUMP = "if (event.target.hash) { event.preventDefault(); document.querySelector(event.target.hash).scrollIntoView(); }"
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,9 @@ def write_document(document: Document, folder: Path) -> None:
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
     )
-    (folder / "index.html").write_text(template.render(document=document, pictures=pictures), encoding="utf-8")
+    jump_hash = base64.b64encode(hashlib.sha256(_JUMP.encode()).digest()).decode()
+    page = template.render(document=document, pictures=pictures, jump=_JUMP, jump_hash=jump_hash)
+    (folder / "index.html").write_text(page, encoding="utf-8")
 
 
 def latex(text: str) -> str:

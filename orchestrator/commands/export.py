@@ -7,6 +7,7 @@ from ...analysis.text.model_card import honest_score, model_card
 from ...analysis.text.wording import named
 from ...data.errors import InputError, counted
 from ...data.files import publishing
+from ..config.settings_file import read_settings
 from ..console.terminal import Terminal
 from ..reporting.exporting import choose_trials, write_model
 from ..reporting.gathering import load_finished
@@ -42,4 +43,6 @@ def export(
     terminal.say(" ".join([choice.why, *honest_score(choice)]))
     for caution in answer.cautions(choice.findings):
         terminal.warn(caution)
+    if changed := matrix.changes_to(read_settings(opened.settings_file)):
+        terminal.warn(f"The model is of the last run. study.toml has changed since: {'; '.join(changed)}.")
     return target

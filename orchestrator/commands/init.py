@@ -15,6 +15,7 @@ from ..console.init_display import show_reading
 from ..console.terminal import Terminal
 from ..planning.proposal import data_settings, given_folds, proposed_source
 from ..store.study import Study, StudyPath
+from ..tracking.location import VARIABLES, is_usable, redact, tracking_from_environment
 
 
 def init(
@@ -55,9 +56,21 @@ def init(
             chosen["matrix"] = {"folds": folds}
     is_absolute = typed.is_absolute() and not found.is_relative_to(root)
     chosen["data"] = {"images": str(typed) if is_absolute else os.path.relpath(found, root)} | data_settings(source)
+    chosen["tracking"] = _tracking_to_follow(remarks.notes)
     root.mkdir(parents=True, exist_ok=True)
     opened.settings_file.write_text(settings_text(chosen), encoding="utf-8")
     show_remarks(terminal, remarks.notes, [*remarks.cautions, *remarks.problems])
     step = "Settle that in it" if remarks.problems else "Look it over"
     terminal.say(f"Wrote {opened.settings_file}. {step}, then: augsweep plan {study}")
     return opened.settings_file
+
+
+def _tracking_to_follow(notes: list[str]) -> dict[str, str]:
+    given = tracking_from_environment()
+    if "uri" in given and not is_usable(given["uri"]):
+        notes.append(f"{VARIABLES['uri']} is neither a server nor a database, so the runs stay in the study.")
+        del given["uri"]
+    notes += [f"tracking.{key} is {redact(value, value)}, from {VARIABLES[key]}." for key, value in given.items()]
+    if "uri" in given:
+        notes.append("The runs go there with their images' paths and patients. Remove it to keep them in the study.")
+    return given

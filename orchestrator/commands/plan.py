@@ -99,7 +99,7 @@ def _estimate_time(
 def _estimate_disk(
     made: Plan, jobs: list[Job], slots: Slots, terminal: Terminal, warnings: list[str]
 ) -> tuple[float, float]:
-    least, most = disk_bytes(made.matrix, jobs, slots)
+    least, most = disk_bytes(made, jobs, slots)
     free = shutil.disk_usage(made.study.root).free
     cached = sum(file.stat().st_size for file in made.study.cache.glob("*.u8"))
     terminal.say(f"Disk: {size(least)} to {size(most)} more, of {size(free)} free. The cache has {size(cached)}.")

@@ -1,31 +1,35 @@
 """`augsweep report`."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from ..config.settings_file import read_settings
 from ..console.displays import show_answer
 from ..console.terminal import Terminal
-from ..reporting.gathering import load_finished
+from ..reporting.gathering import has_findings, nothing_finished
+from ..reporting.outputs import refresh_outputs
 from ..reporting.refresh import refresh_report
-from ..store.results import write_results
-from ..store.study import BusyError, Study, StudyPath
+from ..store.matrix import Matrix
+from ..store.study import Study, StudyPath
 from ..tracking.location import Location
-from ..tracking.tracker import BEHIND, catch_up
+from ..tracking.tracker import BEHIND
 
 
 def report(study: StudyPath, *, quiet: bool = False) -> Path:
     """Write STUDY/report/ from the trials that have finished, and return its page. Safe beside a `run`."""
     terminal, opened = Terminal(quiet=quiet), Study.open(study)
     settings = read_settings(opened.settings_file)
-    matrix, records = load_finished(opened)
-    show_answer(terminal, opened, refresh_report(opened, matrix, records, always=True))
-    if changed := matrix.settings.changes_to(settings):
+    location = Location.of(opened, settings.tracking)
+    with opened.reporting():
+        matrix = Matrix.load(opened)
+        records = matrix.records(opened, opened.live_lease()) if matrix else {}
+        if matrix and has_findings(records):
+            show_answer(terminal, opened, refresh_report(opened, matrix, records, always=True))
+        if matrix and not refresh_outputs(location, matrix, records, terminal.warn):
+            terminal.warn(BEHIND)
+    if not (matrix and has_findings(records)):
+        raise nothing_finished(opened, records)
+    if changed := matrix.changes_to(settings):
         terminal.warn(f"The report is of the last run. study.toml has changed since: {'; '.join(changed)}.")
     if settings.data.external and not matrix.external:
         terminal.warn("data.external has not been scored yet. `augsweep run` does that, with no retraining.")
-    with suppress(BusyError), opened.exclusively(wait_seconds=0):  # else that `run` keeps these up to date
-        write_results(opened, matrix, records)
-        if not catch_up(Location.of(opened, settings.tracking), matrix, records, terminal.warn):
-            terminal.warn(BEHIND)
     return opened.report / "index.html"

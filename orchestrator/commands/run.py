@@ -1,7 +1,7 @@
 """`augsweep run`, which is also resume."""
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 
 import pandas as pd
@@ -26,6 +26,8 @@ from ..store.study import Study, StudyPath
 from ..store.trials import Trial
 from ..tracking.location import Location
 from ..tracking.tracker import BEHIND, catch_up, following
+
+_SECONDS_BEFORE_TELLING = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ def run(
     terminal, opened, began = Terminal(quiet=quiet), Study.open(study), time.monotonic()
     address = None if ray is None else Address.parse(ray)
     wanted = parse_only(only)
-    with opened.exclusively(), ExitStack() as stack:
+    with ExitStack() as stack:
+        with _after_any_report(opened, terminal):
+            stack.enter_context(opened.exclusively())
         allocation = Allocation(opened, address, wait, stack)
         with suppress(InputError):  # planning names these faults together with those of the data
             settings = read_settings(opened.settings_file)
@@ -64,9 +68,10 @@ def run(
         asked = plan.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)
         matrix, location = plan.matrix, Location.of(opened, plan.settings.tracking)
         chosen = plan.with_leads(select(matrix.trials, wanted))
-        show_remarks(terminal, plan.notes, plan.warnings)
-        records = adopt(plan, terminal.say, may_set_aside=yes)
-        discard_stale_report(opened, matrix, records)
+        show_remarks(terminal, plan.notes, plan.warnings + location.differences_from_environment())
+        with _after_any_report(opened, terminal):
+            records = adopt(plan, terminal.say, may_set_aside=yes)
+            discard_stale_report(opened, matrix, records)
         queued = [trial for trial in chosen if not records[trial].result]
         if queued or unscored(matrix, records):
             supervisor = allocation.supervisor(plan, queued, asked, terminal.say)
@@ -89,6 +94,14 @@ def run(
         terminal.say(reason, "red")
     terminal.say(f"{counted(len(results), 'run')} in {opened.results_file}. Took {duration(time.monotonic() - began)}.")
     return Outcome(results, [trial for trial in queued if records[trial].result], unfinished)
+
+
+def _after_any_report(study: Study, terminal: Terminal) -> AbstractContextManager[object]:
+    try:
+        return study.reporting().acquire(timeout=_SECONDS_BEFORE_TELLING)
+    except TimeoutError:
+        terminal.say("Waiting for a report of this study to be written.")
+        return study.reporting().acquire()
 
 
 def _conclude(plan: Plan, records: dict[Trial, Record], terminal: Terminal | None) -> pd.DataFrame:

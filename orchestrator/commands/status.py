@@ -1,8 +1,11 @@
 """`augsweep status`. It reads only small files, so it is quick, and safe beside a `run`."""
 
+import csv
 from collections import Counter
+from contextlib import suppress
 from typing import Any, get_args
 
+from ...data.errors import counted
 from ..config.settings import Settings
 from ..config.settings_file import read_settings
 from ..console.displays import matrix_view, retry_command, show_failures
@@ -19,7 +22,7 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
     terminal, opened = Terminal(quiet=quiet), Study.open(study)
     settings, matrix, lease = read_settings(opened.settings_file), Matrix.load(opened), opened.live_lease()
     records = matrix.records(opened, lease) if matrix else _not_yet_run(opened, settings)
-    changed = matrix.settings.changes_to(settings) if matrix else []
+    changed = matrix.changes_to(settings) if matrix else []
     finished_runs = sum(len(trial.test_sets) for trial in results_of(records))
     runs = sum(len(trial.test_sets) for trial in records)
     counts = Counter(record.state for record in records.values())
@@ -45,7 +48,18 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
         terminal.warn(
             f"study.toml has changed since the last run: {'; '.join(changed)}. `augsweep plan` shows the effect."
         )
+    if not lease and (gone := _listed_trials(opened) - {trial.folder_name for trial in results_of(records)}):
+        terminal.warn(
+            f"results.csv and the report still count {counted(len(gone), 'trial')} whose results are gone. "
+            "`augsweep run` trains them again, and `augsweep report` leaves them out."
+        )
     return summary
+
+
+def _listed_trials(study: Study) -> set[str]:
+    with suppress(OSError, ValueError, KeyError), study.results_file.open(encoding="utf-8", newline="") as file:
+        return {row["trial"] for row in csv.DictReader(file)}
+    return set()
 
 
 def _not_yet_run(study: Study, settings: Settings) -> dict[Trial, Record]:

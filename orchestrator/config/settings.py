@@ -22,6 +22,7 @@ from pydantic import (
 from ...data.augmentations import DECLARATIONS, USUAL_STRENGTHS, Augmentation, Declaration
 from ...data.controls import CONTROLS, VARIED
 from ...data.errors import InputError, nearest
+from ...data.files import digest
 from ...data.strategies import PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
 from ...training.recipe import PAPER_FOLDS, PAPER_MODELS, Keep, Precision, Recipe, StopMetric
 
@@ -213,10 +214,12 @@ class Resources(SettingsTable):
 class TrackingSettings(SettingsTable):
     uri: str | None = _setting(None, "an MLflow tracking URI; otherwise mlflow.db here", "http://mlflow.lab:5000")
     experiment: str | None = _setting(None, "the experiment's name; otherwise the study's", "bladder")
+    weights: bool = _setting(True, "upload each trial's weights to a server", False)
 
 
+_PLACES = ("images", "manifest", "path", "families", "external", "external_group")
 _NOT_DECISIVE: Any = {
-    "data": {"images", "manifest", "path", "families", "external", "external_group"},
+    "data": set(_PLACES),
     "training": {"weights"},
     "resources": True,
     "tracking": True,
@@ -241,6 +244,11 @@ class Settings(SettingsTable):
         return {
             name: self.augmentations[name].as_augmentation() for name in self.set_names if name in self.augmentations
         }
+
+    @property
+    def places(self) -> dict[str, str]:
+        """Return a digest of each setting that says where the data is, since no path is stored."""
+        return {name: digest(getattr(self.data, name)) for name in _PLACES}
 
     def contradictions(self) -> list[str]:
         """Name what doesn't fit together among settings that are each valid."""

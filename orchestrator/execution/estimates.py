@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 
 from ...data.errors import InputError
 from ...data.files import digest, read_json, write_json
-from ...data.strategies import PARTS
+from ...data.strategies import PARTS, TEST
 from ...training.cards import refusal, visible_cards
 from ..execution.failures import diagnose
 from ..execution.jobs import Job
 from ..execution.resources import Slots
 from ..planning.planner import Plan
-from ..store.matrix import Matrix
 from ..store.records import Record
 from ..store.trials import Trial
 
@@ -25,6 +24,8 @@ _FIXED_SECONDS = 12.0  # starting Ray and the workers, and the report
 _TRIAL_SECONDS = 0.1  # its tables, its MLflow runs and its turn in Tune
 _DISK_BYTES_PER_SECOND = 500e6
 _TABLE_BYTES_PER_SAMPLE = 12
+_LOGIT_BYTES = 5
+_CONFUSION_BYTES = 12  # of a cell, in a trial's result and in its runs' artifacts
 _SMALL_FILES_BYTES = 50_000  # of a trial
 
 
@@ -61,11 +62,15 @@ def planned_seconds(plan: Plan, jobs: list[Job], records: dict[Trial, Record], s
     return least, longest
 
 
-def disk_bytes(matrix: Matrix, jobs: list[Job], slots: Slots) -> tuple[float, float]:
+def disk_bytes(plan: Plan, jobs: list[Job], slots: Slots) -> tuple[float, float]:
     """Return what the jobs will add if all stop early, and if all reach `max_epochs` and keep a checkpoint."""
+    matrix, classes = plan.matrix, len(plan.matrix.classes)
+    external = len(plan.inputs.external.images) if plan.inputs.external else 0
     weights = [4 * matrix.models[job.model].parameters for job in jobs]
     samples = [sum(map(twin.samples_in, PARTS)) for job in jobs for twin in job.twins]
     tables = _TABLE_BYTES_PER_SAMPLE * sum(samples) + _SMALL_FILES_BYTES * len(samples)
+    scored = sum(twin.samples_in(PARTS[TEST]) + external for job in jobs for twin in job.twins)
+    tables += _LOGIT_BYTES * classes * scored + _CONFUSION_BYTES * classes**2 * len(samples)
     kept = sum(size * len(job.trials) for size, job in zip(weights, jobs, strict=True))
     in_flight = 6 * sum(sorted(weights)[-slots.count :])  # a checkpoint, and the one that will replace it
     return tables + sum(weights) + in_flight, tables + 2 * kept + 2 * sum(weights) + in_flight

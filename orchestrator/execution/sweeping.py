@@ -9,6 +9,7 @@ from ..console.live import LiveView
 from ..console.terminal import Terminal
 from ..planning.planner import Plan
 from ..store.records import Record
+from ..store.results import GrowingResults
 from ..store.trials import Trial
 from .countdown import Countdown
 from .external_scoring import score_all
@@ -34,6 +35,7 @@ def sweep_through(
         _settle_precision(plan, slots, terminal)
     sweep = Sweep.of(plan, slots)
     countdown = Countdown(plan.matrix, make_jobs(plan, queued), records)
+    results = GrowingResults(plan.study, plan.matrix, records)
     leads = {trial: lead for trial in queued if (lead := plan.trials[trial].lead)}
     with on_interrupt(supervisor.signals.append):
         with LiveView(terminal, records, queued, countdown) as view:
@@ -41,11 +43,16 @@ def sweep_through(
             def changed(trial: Trial, before: Record, after: Record) -> None:
                 heard(trial, after)
                 view.changed(trial, before, after)
+                results.is_stale |= after.result is not None
+
+            def tick(slots: int) -> None:
+                view.tick(slots)
+                results.write_if_due()
 
             work = TrainingWork(sweep, records, changed)
-            supervisor.see_through(work, make_jobs(plan, [trial for trial in queued if trial not in leads]), view.tick)
+            supervisor.see_through(work, make_jobs(plan, [trial for trial in queued if trial not in leads]), tick)
             led = [trial for trial, lead in leads.items() if records[lead].result]
-            supervisor.see_through(work, make_jobs(plan, led), view.tick)
+            supervisor.see_through(work, make_jobs(plan, led), tick)
         reasons = {}
         for trial in queued:
             if failure := records[trial].failure:

@@ -63,6 +63,7 @@ def make_plan(study: Study, track: Track) -> Plan:
         models=inputs.models,
         dataset=inputs.summary,
         external=digest(inputs.external.images.to_numpy().tolist()) if inputs.external else None,
+        places=settings.places,
         functions={name: own.function for name, own in inputs.sets.items() if own.function},
     )
     return Plan(inputs, matrix, planned, notes, _warnings(inputs))

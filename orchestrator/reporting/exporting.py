@@ -26,10 +26,13 @@ def choose_trials(
     choice = choose_model(overview(gather(study, matrix, records)), **named)
     axes = choice.findings.evidence.arm(choice.strategy, choice.model)._asdict()
     members = select(matrix.trials, wanted | {axis: [value] for axis, value in axes.items()})
-    if lacking := [
-        each for each in members if not (records[each].result and (records[each].folder / WEIGHTS).exists())
-    ]:
-        raise InputError(f"There are no finished weights for {some(lacking)}. Run them, or choose a fold with --fold.")
+    if unfinished := [trial for trial in members if not records[trial].result]:
+        raise InputError(f"There are no finished weights for {some(unfinished)}. Run them, or choose one with --fold.")
+    if bare := [trial.folder_name for trial in members if not (records[trial].folder / WEIGHTS).exists()]:
+        raise InputError(
+            f"The weights of these trials were deleted: {some(bare, 10)}. To train them again, delete those folders "
+            f"from {study.trials}, and then: augsweep run {study.root}"
+        )
     return choice, members
 
 

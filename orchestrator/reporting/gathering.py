@@ -22,9 +22,13 @@ def load_finished(study: Study) -> tuple[Matrix, dict[Trial, Record]]:
     matrix = Matrix.load(study)
     records = matrix.records(study, study.live_lease()) if matrix else {}
     if not matrix or not has_findings(records):
-        but = " but controls" if results_of(records) else ""
-        raise InputError(f"{study.root} has no finished trials yet{but}. Start with `augsweep run`.")
+        raise nothing_finished(study, records)
     return matrix, records
+
+
+def nothing_finished(study: Study, records: dict[Trial, Record]) -> InputError:
+    but = " but controls" if results_of(records) else ""
+    return InputError(f"{study.root} has no finished trials yet{but}. Start with `augsweep run`.")
 
 
 def has_findings(records: dict[Trial, Record]) -> bool:

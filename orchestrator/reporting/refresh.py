@@ -2,8 +2,6 @@
 
 from importlib.metadata import version
 
-from filelock import FileLock
-
 from ...data.files import digest, publishing
 from ..store.matrix import Matrix
 from ..store.parquet import has_scored_external
@@ -17,7 +15,7 @@ from .gathering import gather
 def refresh_report(study: Study, matrix: Matrix, records: dict[Trial, Record], *, always: bool = False) -> StoredReport:
     """Write the report, unless it is up to date."""
     basis = _basis(study, matrix, records)
-    with FileLock(study.root / ".report.lock"):
+    with study.reporting():
         earlier = StoredReport.of(study)
         is_current = earlier and earlier.basis == basis and len(earlier.paths(study)) == len(earlier.files)
         if earlier and is_current and not always:
@@ -48,7 +46,7 @@ def refresh_report(study: Study, matrix: Matrix, records: dict[Trial, Record], *
 
 
 def discard_stale_report(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> None:
-    with FileLock(study.root / ".report.lock"):
+    with study.reporting():
         if (stored := StoredReport.of(study)) and stored.basis != _basis(study, matrix, records):
             stored.delete(study)
 

@@ -24,6 +24,7 @@ class Matrix:
     dataset: DatasetSummary
     external: str | None  # a digest of the external test set
     functions: dict[str, str]  # by augmentation set: which copy in models/
+    places: dict[str, str]  # as `Settings.places` gave them
 
     @classmethod
     def load(cls, study: Study) -> Self | None:
@@ -40,6 +41,11 @@ class Matrix:
 
     def save(self, study: Study) -> None:
         write_json(study.matrix_file, asdict(self) | {"settings": self.settings.to_stored()})
+
+    def changes_to(self, settings: Settings) -> list[str]:
+        """Say how study.toml differs from what the matrix was planned from."""
+        moved = [name for name, place in self.places.items() if settings.places[name] != place]
+        return self.settings.changes_to(settings) + [f"data.{name} names something else" for name in moved]
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -1,5 +1,8 @@
 """results.csv: a row for each finished run."""
 
+import time
+from contextlib import suppress
+
 import pandas as pd
 
 from ...analysis.stats.metrics import run_metrics
@@ -55,3 +58,17 @@ def write_results(study: Study, matrix: Matrix, records: dict[Trial, Record]) ->
     with replacing(study.results_file) as scratch:
         table.to_csv(scratch, index=False)
     return table
+
+
+class GrowingResults:
+    """Keeps results.csv up to date during a run, in at most a fiftieth of its time."""
+
+    def __init__(self, study: Study, matrix: Matrix, records: dict[Trial, Record]) -> None:
+        self._study, self._matrix, self._records = study, matrix, records
+        self.is_stale, self._not_before = False, 0.0
+
+    def write_if_due(self) -> None:
+        if self.is_stale and (began := time.monotonic()) >= self._not_before:
+            with suppress(OSError):  # a full disk is the trials' to report
+                write_results(self._study, self._matrix, self._records)
+            self.is_stale, self._not_before = False, began + 50 * (time.monotonic() - began)

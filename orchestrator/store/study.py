@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ...data.errors import InputError
 from ...data.files import read_json, write_json
@@ -43,7 +43,7 @@ class Study:
         study = cls(root.parent if root.name == "study.toml" else root)
         if not study.settings_file.is_file():
             raise InputError(f"{path} is not a study: it has no study.toml. `augsweep init` makes one.")
-        if is_newer(read_json(study._stamp_file)):
+        if is_newer(read_json(study.stamp_file)):
             raise InputError(f"{path} was written by a newer augsweep. Upgrade to open it.")
         return study
 
@@ -127,19 +127,19 @@ class Study:
 
     def stamp(self) -> Stamp:
         """Return what study.json says, or would say of a study that has not run yet."""
-        if stored := read_json(self._stamp_file):
+        if stored := read_json(self.stamp_file):
             return Stamp(**upgraded_stamp(stored))
         return Stamp(FORMAT, uuid.uuid4().hex, self.root.name)
 
     def keep_stamp(self, stamp: Stamp | None = None) -> Stamp:
         """Store the stamp in today's format, unless it is stored already, and return it."""
         stamp = stamp or self.stamp()
-        if read_json(self._stamp_file) != asdict(stamp):
-            write_json(self._stamp_file, asdict(stamp))
+        if read_json(self.stamp_file) != asdict(stamp):
+            write_json(self.stamp_file, asdict(stamp))
         return stamp
 
     @property
-    def _stamp_file(self) -> Path:
+    def stamp_file(self) -> Path:
         return self.root / "study.json"
 
     @contextmanager
@@ -154,6 +154,10 @@ class Study:
             yield
         finally:
             lock.release()
+
+    def reporting(self) -> BaseFileLock:
+        """Return the lock for making outputs from the trials, and for moving trials. Its holder may take it again."""
+        return FileLock(self.root / ".report.lock", is_singleton=True)
 
     def live_lease(self) -> str | None:
         """Return the name of the lease that a `run` in progress has granted."""

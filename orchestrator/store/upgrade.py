@@ -30,7 +30,7 @@ def upgraded_matrix(stored: Stored) -> Stored:
     dataset = stored["dataset"]
     unsearched = {"family_source": "off", "copies": 0, "units_before_families": dataset["units"]}
     unsearched |= {"overlapping": 0, "cautions": []}
-    return {"functions": {}} | stored | {"dataset": unsearched | dataset}
+    return {"functions": {}, "places": {}} | stored | {"dataset": unsearched | dataset}
 
 
 def upgraded_report(stored: Stored, folder: Path) -> Stored:

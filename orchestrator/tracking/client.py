@@ -1,6 +1,5 @@
-"""Connecting to MLflow, and finding the study's experiments."""
+"""Connecting to MLflow, and keeping the study's own database sound."""
 
-import json
 import logging
 import sqlite3
 import tempfile
@@ -14,15 +13,7 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from .location import LINKED_ARTIFACTS, Location, sqlite_uri
 
-_STUDY_TAG = "augsweep.study"
 _PAGE = 1000
-# MLflow's own first view shows no metric or param.
-_VIEW = "augsweep"
-SUMMARY = "-summary"
-_COLUMNS = {
-    "": (("accuracy", "auc", "val_accuracy", "epochs"), ("way", "model", "fold", "leak", "augmentation", "budget")),
-    SUMMARY: (("accuracy", "accuracy_low", "accuracy_high", "auc"), ("way", "model", "leak", "augmentation", "budget")),
-}
 
 
 def connect(location: Location) -> MlflowClient:
@@ -35,37 +26,6 @@ def connect(location: Location) -> MlflowClient:
         if schema._get_schema_version(engine) != schema._get_latest_schema_revision():
             schema._upgrade_db(engine)  # what `mlflow db upgrade` does; a newer MLflow refuses the store until then
     return MlflowClient(location.uri)
-
-
-def find_experiment(client: MlflowClient, location: Location, suffix: str = "") -> str:
-    """Return the id of the study's experiment, or with a `suffix` of a sibling. Restore or create it as needed."""
-    identity = location.study.keep_stamp()
-    tag = identity.id + suffix
-    name = (location.experiment or identity.name) + suffix
-    for found in client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_STUDY_TAG}` = '{tag}'"):
-        if found.lifecycle_stage == "deleted":
-            client.restore_experiment(found.experiment_id)
-        if location.experiment and found.name != name and not client.get_experiment_by_name(name):
-            client.rename_experiment(found.experiment_id, name)
-        return found.experiment_id
-    if client.get_experiment_by_name(name):  # someone else's, whose runs must be left alone
-        name = f"{name}-{identity.id[:8]}"
-    metrics, params = _COLUMNS[suffix]
-    columns = [f"metrics.`{metric}`" for metric in metrics] + [f"params.`{param}`" for param in params]
-    view = json.dumps({"selectedColumns": columns, "orderByKey": "params.`way`", "orderByAsc": True})
-    tags = {
-        _STUDY_TAG: tag,
-        "mlflow.experimentKind": "custom_model_development",
-        f"mlflow.sharedViewState.{_VIEW}": view,
-    }
-    return client.create_experiment(name, LINKED_ARTIFACTS if location.is_database else None, tags)
-
-
-def pages(location: Location) -> list[str]:
-    """Return the addresses of the runs and of the summary, after the server's."""
-    client = connect(location)
-    experiments = (find_experiment(client, location, suffix) for suffix in _COLUMNS)
-    return [f"/#/experiments/{id_}/runs?workflowType=machine_learning&viewStateShareKey={_VIEW}" for id_ in experiments]
 
 
 def all_runs(client: MlflowClient, experiment: str) -> list[Run]:

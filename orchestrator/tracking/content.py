@@ -13,7 +13,9 @@ from ..store.matrix import Matrix
 from ..store.records import Record
 from ..store.results import circumstances, measures
 from ..store.trials import ARTIFACTS, FAILURE_LOG, Trial
+from .descriptions import confusion_csv, describe_run
 
+CONFUSION = "confusion.csv"
 _STATUS = {
     "running": "RUNNING",
     "finished": "FINISHED",
@@ -33,36 +35,51 @@ class Content:
     curve: list[dict[str, float]]  # only epochs that are safe on disk, so that a crash never takes one back
     counts: dict[str, int]
     outcome: dict[str, float]
-    files: list[Path]
+    description: str
+    files: dict[str, Path | str]  # by name: a file, or its text
     started_at: float | None
     ended_at: float | None
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.status, self.tags, self.curve, self.counts, self.outcome, [file.name for file in self.files])
+        return digest(self.status, self.tags, self.curve, self.counts, self.outcome, self.name, [*self.files])
+
+    @property
+    def files_version(self) -> str:
+        return digest(self.ended_at, self.tags["failure"], [*self.files])
 
 
 def run_key(trial: Trial, test_set: str) -> str:
     return f"{trial.folder_name}/{test_set}"
 
 
+def short_name(matrix: Matrix, model: str, variant: str) -> str:
+    """Drop a model's library and tag, unless they tell it from another: the UI cuts names off."""
+    short = {name: name.rpartition("/")[2].partition(".")[0] for name in matrix.models}
+    name = short[model] if list(short.values()).count(short.get(model, "")) == 1 else model
+    return f"({variant}) {name}" if variant else name
+
+
 def run_content(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> Content:
     progress, result = record.progress, record.result
-    outcome = {}
-    files = [record.folder / FAILURE_LOG] if record.failure else []
+    outcome, description, texts = {}, "", {}
+    names = [FAILURE_LOG] if record.failure else []
     if result:
         outcome = {key: value for key, value in measures(matrix, result, test_set).items() if value is not None}
-        files = [record.folder / name for name in ARTIFACTS]
+        names, confusion = ARTIFACTS, result.tests[test_set].confusion
+        description = describe_run(trial, test_set, result, matrix.classes)
+        texts = {CONFUSION: confusion_csv(matrix.classes, confusion)}
     return Content(
         key=run_key(trial, test_set),
-        name=f"{trial.strategy} {test_set} {trial.model_and_variant} {trial.fold_and_repeat}",
+        name=f"{trial.strategy} {test_set} {trial.fold_and_repeat} {short_name(matrix, trial.model, trial.variant)}",
         status=_STATUS[record.state],
         params={key: str(value) for key, value in _params(matrix, trial, test_set, record).items()},
         tags={key: str(value) for key, value in _tags(matrix, trial, record).items()},
         curve=History(record.history).to_json(),
-        counts=progress.counts if progress else {},
+        counts=progress.counts if progress and (result or record.failure) else {},  # last, as the UI lists them
         outcome=outcome,
-        files=[file for file in files if file.exists()],
+        description=description,
+        files=texts | {name: file for name in names if (file := record.folder / name).exists()},
         started_at=progress.started_at if progress else None,
         ended_at=result.ended_at if result else None,
     )

@@ -3,6 +3,7 @@
 import json
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
@@ -11,14 +12,19 @@ from ...data.files import digest, share
 from ..store.matrix import Matrix
 from ..store.records import Record
 from ..store.trials import ARTIFACTS, FAILURE_LOG, WEIGHTS, Trial
-from .client import all_runs, connect, find_experiment
-from .content import Content, run_content, run_key
+from .client import all_runs, connect
+from .content import CONFUSION, Content, run_content, run_key
+from .experiments import description_tags, find_experiment, set_tags
 from .location import Location
 from .summary import sync_summary
+from .uploads import UPLOADED, Upload, Uploader
+from .views import fold_views
 
 # Tags that find a run again, and say what has been logged to it.
 _KEY, _SYNCED, _CURVE, _COUNTS = "augsweep.run", "augsweep.synced", "augsweep.curve", "augsweep.counts"
+_AT_STEP_0 = "augsweep.scores_at_step_0"
 _POINTS_PER_REQUEST = 800
+_FILE_NAMES = {*ARTIFACTS, FAILURE_LOG, CONFUSION}
 
 
 @dataclass
@@ -41,10 +47,13 @@ class _Run:
 
 
 class Projection:
-    def __init__(self, location: Location, matrix: Matrix) -> None:
-        self._location, self._matrix = location, matrix
+    def __init__(self, location: Location, matrix: Matrix, uploader: Uploader) -> None:
+        self._location, self._matrix, self._uploader = location, matrix, uploader
         self._client = connect(location)
-        self.experiment = find_experiment(self._client, location)
+        found = find_experiment(self._client, location)
+        for view in fold_views(matrix):
+            set_tags(self._client, found, view.tag)
+        self.experiment = found.experiment_id
         self._runs: dict[str, list[_Run]] = defaultdict(list)
         for run in all_runs(self._client, self.experiment):
             if key := run.data.tags.get(_KEY):  # runs that people add themselves are theirs
@@ -61,10 +70,10 @@ class Projection:
             self._keep_only(key, None)
         if self._location.is_database:  # links that no run shows would keep deleted weights on the disk
             shown = {run.id for runs in self._runs.values() for run in runs if run.active}
-            for name in (*ARTIFACTS, FAILURE_LOG):
+            for name in _FILE_NAMES:
                 for link in self._location.artifacts.glob(f"*/*/artifacts/{name}"):
-                    if link.parent.parent.name not in shown:
-                        link.unlink()
+                    if name == WEIGHTS or link.parent.parent.name not in shown:
+                        link.unlink(missing_ok=True)
 
     def sync(self, trial: Trial, record: Record) -> None:
         for test_set in trial.test_sets:
@@ -76,8 +85,6 @@ class Projection:
             if self._location.is_database:
                 self._link_files(run, content)
             if run.tags.get(_SYNCED) != content.fingerprint:
-                if not self._location.is_database:
-                    self._upload_files(run, content, with_weights=test_set == trial.test_sets[0])
                 self._log(run, content)
             if run.status != content.status:
                 if content.status == "RUNNING":
@@ -85,16 +92,20 @@ class Projection:
                 else:
                     self._client.set_terminated(run.id, content.status, _milliseconds(content.ended_at))
                 run.status = content.status
+            if not self._location.is_database:
+                # A trial's two runs have the same weights.
+                self._upload_files(run, content, self._location.with_weights and test_set == trial.test_sets[0])
 
-    def sync_summary(self) -> None:
-        sync_summary(self._client, self._location)
+    def sync_summary(self, records: dict[Trial, Record]) -> Iterator[None]:
+        """Yield after each step."""
+        return sync_summary(self._client, self._location, self._matrix, records, self._uploader)
 
     def _run_for(self, content: Content) -> _Run:
         usable = [run for run in self._runs[content.key] if run.can_show(content)]
         run = max(usable, key=lambda run: (run.active, run.epochs_logged), default=None)
         self._keep_only(content.key, run)
         if run is None:
-            tags = {_KEY: content.key, "mlflow.source.name": "augsweep"}
+            tags = {_KEY: content.key, _AT_STEP_0: "true", "mlflow.source.name": "augsweep"}
             created = self._client.create_run(self.experiment, _milliseconds(content.started_at), tags, content.name)
             self._runs[content.key].append(run := _Run(created.info.run_id, True, "RUNNING", {}, tags))
         elif not run.active:
@@ -115,9 +126,8 @@ class Projection:
         if not run.has_dataset:
             about = self._matrix.dataset
             profile = json.dumps({"images": about.images, "units": about.units})
-            self._client.log_inputs(
-                run.id, [DatasetInput(Dataset("images", about.digest, "code", "{}", None, profile))]
-            )
+            dataset = Dataset(self._location.study.stamp().name, about.digest, "code", "{}", None, profile)
+            self._client.log_inputs(run.id, [DatasetInput(dataset)])
             run.has_dataset = True
         # Times come from the folder, because MLflow drops a repeated point only if its time is the same too.
         points = [
@@ -126,12 +136,14 @@ class Projection:
             for name, value in epoch.items()
             if name != "ended_at" and value is not None
         ]
-        ended_at, last = _milliseconds(content.ended_at), len(content.curve)
-        points += [Metric(name, value, ended_at, last) for name, value in content.outcome.items()]
+        # The UI draws a score at step 0 as a bar. But a run's score is that of its highest step, so none may fall.
+        ended_at, step = _milliseconds(content.ended_at), 0 if _AT_STEP_0 in run.tags else len(content.curve)
+        points = [Metric(name, value, ended_at, step) for name, value in content.outcome.items()] + points
         marks = {_CURVE: _curve_mark(content.curve), _COUNTS: digest(content.counts), _SYNCED: content.fingerprint}
         if run.tags.get(_COUNTS) != marks[_COUNTS]:
             points += [Metric(f"split/{name}", value, _milliseconds(None), 0) for name, value in content.counts.items()]
-        tags = {key: value for key, value in (content.tags | marks).items() if run.tags.get(key, "") != value}
+        shown = content.tags | {"mlflow.runName": content.name} | description_tags(run.tags, content.description)
+        tags = {key: value for key, value in (shown | marks).items() if run.tags.get(key, "") != value}
         params = [Param(key, value) for key, value in content.params.items() if key not in run.params]
         # MLflow writes a batch's tags last, so they vouch for the rest; but only within one request.
         while len(points) > _POINTS_PER_REQUEST:
@@ -141,18 +153,22 @@ class Projection:
         run.params, run.tags = run.params | content.params, run.tags | tags
 
     def _link_files(self, run: _Run, content: Content) -> None:
+        """Leave the weights to `lending_weights`: a lasting link would keep deleted ones on the disk."""
         folder = self._location.linked_folder(run.id)
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in {*ARTIFACTS, FAILURE_LOG} - {file.name for file in content.files}:
+        for stale in _FILE_NAMES - content.files.keys():
             (folder / stale).unlink(missing_ok=True)
-        for file in content.files:
-            if run.tags.get(_SYNCED) != content.fingerprint or not (folder / file.name).exists():
-                share(file, folder / file.name)
+        for name, file in content.files.items():
+            if name == WEIGHTS or (run.tags.get(_SYNCED) == content.fingerprint and (folder / name).exists()):
+                continue
+            if isinstance(file, str):
+                (folder / name).write_text(file, encoding="utf-8")
+            else:
+                share(file, folder / name)
 
     def _upload_files(self, run: _Run, content: Content, with_weights: bool) -> None:
-        for file in content.files:
-            if with_weights or file.name != WEIGHTS:  # a trial's two runs have the same
-                self._client.log_artifact(run.id, str(file))
+        files = {name: file for name, file in content.files.items() if with_weights or name != WEIGHTS}
+        self._uploader.add(Upload(run.id, files, digest(content.files_version, [*files]), run.tags.get(UPLOADED)))
 
 
 def _curve_mark(curve: list[dict[str, float]]) -> str:

@@ -9,6 +9,8 @@ from ..store.stored_report import StoredReport
 from ..store.trials import Trial
 from .location import Location
 
+_LAYOUT = 3  # raise it when the same study would be shown differently
+
 
 def seal(location: Location, matrix: Matrix, records: dict[Trial, Record]) -> None:
     if state := _state(location, matrix, records):
@@ -33,5 +35,5 @@ def _state(location: Location, matrix: Matrix, records: dict[Trial, Record]) -> 
         for trial, record in records.items()
     ]
     report = StoredReport.of(location.study)
-    about = (location.experiment, location.study.stamp().id, matrix.fingerprint, report and report.basis)
+    about = (_LAYOUT, location.experiment, location.study.stamp().id, matrix.fingerprint, report and report.basis)
     return digest(stat.st_size, stat.st_mtime_ns, links, about, trials)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ...data.errors import InputError
+from .app import START_PAGE_VARIABLE
 from .location import Location
 
 _HOST, _USUAL_PORT = "127.0.0.1", 5000
@@ -18,7 +19,9 @@ _START_SECONDS = 120
 
 
 @contextmanager
-def serving(location: Location, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+def serving(
+    location: Location, port: int | None, start_page: str = ""
+) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yield the server's address once it answers, and stop it afterwards."""
     port = _free_port(port)
     log = location.study.ray_log.with_name("mlflow-ui.log")
@@ -29,8 +32,9 @@ def serving(location: Location, port: int | None) -> Iterator[tuple[str, subproc
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
         "PYTHONSAFEPATH": "1",
+        START_PAGE_VARIABLE: start_page,
     }
-    options = ["--host", _HOST, "--port", str(port), "--workers", "1"]
+    options = ["--host", _HOST, "--port", str(port), "--workers", "1", "--app-name", "augsweep"]
     options += ["--artifacts-destination", location.artifacts.as_uri()]
     with log.open("wb") as output:
         server = subprocess.Popen(

@@ -1,77 +1,142 @@
 """The sibling experiment: a run for each cell of the report, with its intervals, and one with the report itself."""
 
+import math
 import re
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 
+from ...data.controls import EVERY_STRATEGY
 from ...data.files import digest, share
-from ...data.strategies import variant_name
+from ...data.strategies import STRATEGIES, WHOLE_BUDGET, variant_name
+from ..store.matrix import Matrix
+from ..store.records import Record
+from ..store.results import results_table
 from ..store.stored_report import Score, StoredReport
-from .client import SUMMARY, all_runs, find_experiment
+from ..store.trials import Trial
+from .client import all_runs
+from .content import short_name
+from .descriptions import describe_answer
+from .experiments import DESCRIPTION, SUMMARY, description_tags, find_experiment, set_tags
 from .location import Location
+from .uploads import UPLOADED, Upload, Uploader
+from .views import SUMMARY_KEY, fold_views, summary_views
 
-_KEY, _SYNCED, _REPORT = "augsweep.summary", "augsweep.synced", "report"
-_PARAMS = ("strategy", "test_set", "model", "leak", "augmentation", "budget")
+_SYNCED, _REPORT = "augsweep.synced", "report"
+_CELL = ("strategy", "test_set", "model", "augmentation", "budget")
+_MEANS = ("val_accuracy", "train_seconds")  # over the cell's trials
 
 
 @dataclass
 class _Wanted:
     params: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
 
     def fits(self, run: Run) -> bool:
         """Tell whether the run can show this. MLflow can take back neither a param nor a metric."""
         return run.data.params in ({}, self.params) and run.data.metrics.keys() <= self.metrics.keys()
 
 
-def sync_summary(client: MlflowClient, location: Location) -> None:
+def sync_summary(
+    client: MlflowClient, location: Location, matrix: Matrix, records: dict[Trial, Record], uploader: Uploader
+) -> Iterator[None]:
+    """Bring it in line with the stored report, and describe both experiments. Yields after each run."""
     report = StoredReport.of(location.study)
-    wanted = _by_run_name(report.scores) | {_REPORT: _Wanted()} if report else {}
-    experiment = find_experiment(client, location, SUMMARY)
-    current: dict[str, Run] = {}
-    for run in all_runs(client, experiment):
-        if (name := run.data.tags.get(_KEY)) and run.info.lifecycle_stage == "active":
-            if name not in current and name in wanted and wanted[name].fits(run):
-                current[name] = run
+    wanted = _by_key(report.scores, matrix, records) if report else {}
+    if report:
+        wanted[_REPORT] = _Wanted(tags={"answer": report.headline, DESCRIPTION: describe_answer(report, {})})
+    experiment, current = find_experiment(client, location, SUMMARY), {}
+    for run in all_runs(client, experiment.experiment_id):
+        if (key := run.data.tags.get(SUMMARY_KEY)) and run.info.lifecycle_stage == "active":
+            if key not in current and key in wanted and wanted[key].fits(run):
+                current[key] = run
             else:
                 client.delete_run(run.info.run_id)
-    for name, content in wanted.items():
-        assert report
-        run = current.get(name) or client.create_run(experiment, tags={_KEY: name}, run_name=name)
-        tags = {_SYNCED: digest(content.metrics)}
-        if name == _REPORT:
-            tags = {"answer": report.headline, _SYNCED: report.basis}
-        is_synced = run.data.tags.get(_SYNCED) == tags[_SYNCED]
-        if name == _REPORT and (location.is_database or not is_synced):
-            _attach_report(client, location, run.info.run_id, report.paths(location.study))
-        if not is_synced:
-            now = int(1000 * time.time())
-            client.log_batch(
-                run.info.run_id,
-                metrics=[Metric(key, value, now, 0) for key, value in content.metrics.items()],
-                params=[Param(key, value) for key, value in content.params.items()],
-                tags=[RunTag(key, value) for key, value in tags.items()],
-                synchronous=True,
-            )
-        if run.info.status != "FINISHED":
-            client.set_terminated(run.info.run_id)
+    for key, content in wanted.items():
+        current[key] = current.get(key) or client.create_run(
+            experiment.experiment_id, tags={SUMMARY_KEY: key}, run_name=key
+        )
+        _log(client, current[key], content)
+        yield
+    links = {}
+    if report:
+        run = current[_REPORT]
+        _attach_report(location, run, report, uploader)
+        links["The report"] = f"#/experiments/{experiment.experiment_id}/runs/{run.info.run_id}/artifacts/index.html"
+    _describe(client, experiment, find_experiment(client, location), matrix, report, links)
 
 
-def _by_run_name(scores: list[Score]) -> dict[str, _Wanted]:
+def _log(client: MlflowClient, run: Run, content: _Wanted) -> None:
+    tags = {key: value for key, value in content.tags.items() if key != DESCRIPTION}
+    if DESCRIPTION in content.tags:
+        tags |= description_tags(run.data.tags, content.tags[DESCRIPTION])
+    tags[_SYNCED] = digest(content.metrics, content.tags)
+    if run.data.tags.get(_SYNCED) != tags[_SYNCED]:
+        now = int(1000 * time.time())
+        client.log_batch(
+            run.info.run_id,
+            metrics=[Metric(key, value, now, 0) for key, value in content.metrics.items()],
+            params=[Param(key, value) for key, value in content.params.items()],
+            tags=[RunTag(key, value) for key, value in tags.items()],
+            synchronous=True,
+        )
+    if run.info.status != "FINISHED":
+        client.set_terminated(run.info.run_id)
+
+
+def _describe(
+    client: MlflowClient,
+    summary: Experiment,
+    folds: Experiment,
+    matrix: Matrix,
+    report: StoredReport | None,
+    links: dict[str, str],
+) -> None:
+    for view in summary_views():
+        set_tags(client, summary, view.tag)
+    for experiment, views in ((summary, summary_views()), (folds, fold_views(matrix))):
+        links = links | {view.title: view.page(experiment.experiment_id) for view in views}
+    for experiment in (summary, folds):
+        set_tags(client, experiment, description_tags(experiment.tags, describe_answer(report, links)))
+
+
+def _by_key(scores: list[Score], matrix: Matrix, records: dict[Trial, Record]) -> dict[str, _Wanted]:
+    means = (
+        results_table(matrix, records).astype(dict.fromkeys(_MEANS, float)).groupby(list(_CELL))[list(_MEANS)].mean()
+    )
+    means_by_cell = means.to_dict("index")
     runs: dict[str, _Wanted] = defaultdict(_Wanted)
     for score in scores:
         way, variant = f"{score.strategy} {score.test_set}", variant_name(score.augmentation, score.budget)
         run = runs[f"{way} {score.model} ({variant})" if variant else f"{way} {score.model}"]
-        run.params |= score.model_dump(include=set(_PARAMS)) | {"way": way}
+        if not run.params:
+            run.params = score.model_dump(include={*_CELL, "leak"}) | {"way": way}
+            own = means_by_cell.get(tuple(run.params[name] for name in _CELL), {})
+            run.metrics = {str(name): value for name, value in own.items() if not math.isnan(value)}
         name = _metric_name(score.metric)
         values = {name: score.estimate, f"{name}_low": score.low, f"{name}_high": score.high}
         run.metrics |= {key: value for key, value in values.items() if value is not None}
+        if score.metric == "accuracy":
+            run.tags = _shown_as(score, short_name(matrix, score.model, variant))
     return runs
+
+
+def _shown_as(score: Score, model: str) -> dict[str, str]:
+    """Put the score and the leak into the run's name, which is the only column beside the charts."""
+    is_usual_test = score.test_set == EVERY_STRATEGY[score.strategy].test_sets[0]
+    is_main = is_usual_test and score.strategy in STRATEGIES and score.budget == WHOLE_BUDGET
+    said = f"{score.strategy} {score.estimate or 0:.0%}"
+    if score.low is not None and score.high is not None:
+        said += f" ({100 * score.low:.0f}-{100 * score.high:.0f})"
+    if score.leak != "none":
+        said += " leak"
+    name = f"{said} {model}" if is_usual_test else f"{said} {model}, {score.test_set}"
+    return {"mlflow.runName": name, "view": "main" if is_main else "further"}
 
 
 def _metric_name(name: str) -> str:
@@ -81,15 +146,14 @@ def _metric_name(name: str) -> str:
     return kind + slash + (safe if safe == label else f"{safe}-{digest(label)[:6]}")
 
 
-def _attach_report(client: MlflowClient, location: Location, run_id: str, files: list[Path]) -> None:
-    folder = location.linked_folder(run_id)
-    if location.is_database:
-        for stale in folder.rglob("*.*"):
-            stale.unlink()
-    for file in files:
-        place = file.relative_to(location.study.report)
-        if location.is_database:
-            (folder / place).parent.mkdir(parents=True, exist_ok=True)
-            share(file, folder / place)
-        else:
-            client.log_artifact(run_id, str(file), place.parent.name or None)
+def _attach_report(location: Location, run: Run, report: StoredReport, uploader: Uploader) -> None:
+    files = {str(file.relative_to(location.study.report)): file for file in report.paths(location.study)}
+    if not location.is_database:
+        uploader.add(Upload(run.info.run_id, {**files}, report.basis, run.data.tags.get(UPLOADED)))
+        return
+    folder = location.linked_folder(run.info.run_id)
+    for stale in folder.rglob("*.*"):
+        stale.unlink()
+    for place, file in files.items():
+        (folder / place).parent.mkdir(parents=True, exist_ok=True)
+        share(file, folder / place)

@@ -6,16 +6,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ...data.errors import counted
 from ..store.matrix import Matrix
 from ..store.records import Record
 from ..store.trials import Trial
 from .location import Location
 from .seal import is_sealed, seal
+from .uploads import Uploader
 
 _RETRY_SECONDS = 3.0
 _SETTLE_SECONDS = 1.0  # gathers changes, so that a trial of a second is written once
 _HOLD_BACK_SECONDS = 30.0
 _SECONDS_WHEN_STOPPING = 3.5
+_SECONDS_BEFORE_TELLING = 20.0
 BEHIND = "MLflow is behind the study. The next `run`, `report` or `ui` brings it up to date."
 
 
@@ -51,7 +54,7 @@ class Tracker:
         self, location: Location, matrix: Matrix, records: dict[Trial, Record], warn: Callable[[str], None]
     ) -> None:
         self._location, self._matrix, self._warn = location, matrix, warn
-        self._records = dict(records)
+        self._records, self._uploader = dict(records), Uploader(location, warn)
         self._behind = dict.fromkeys(records)  # an ordered set
         self._lock = threading.Lock()
         self._closing, self._abandoned = threading.Event(), False
@@ -70,7 +73,10 @@ class Tracker:
             self._has_news.set()
 
     def close(self, patience_seconds: float = 60.0, limit_seconds: float = float("inf")) -> bool:
-        """Wait while it catches up, unless it stalls for `patience_seconds`. Returns whether it did."""
+        """Wait while it catches up, unless it stalls for `patience_seconds`, and then for the uploads.
+
+        Returns whether all but the files that the server refuses has arrived.
+        """
         self._closing.set()
         self._has_news.set()
         self._progress_at = began = time.monotonic()
@@ -80,9 +86,22 @@ class Tracker:
                 if now - self._progress_at > patience_seconds or now - began > limit_seconds:
                     break
                 self._thread.join(0.05)
+            return self._in_line and self._wait_for_uploads(began + limit_seconds)
         finally:
             self._abandoned = True
-        return self._in_line
+            self._uploader.close()
+
+    def _wait_for_uploads(self, deadline: float) -> bool:
+        tell_at = time.monotonic() + _SECONDS_BEFORE_TELLING
+        while (waiting := self._uploader.runs_waiting) and time.monotonic() < deadline:
+            if time.monotonic() > tell_at:
+                self._warn(
+                    f"MLflow has the scores, and the files of {counted(waiting, 'run')} are still on their way. "
+                    "Ctrl-C leaves those to the next `run` or `report`."
+                )
+                tell_at = math.inf
+            time.sleep(0.05)
+        return not waiting
 
     def _follow(self) -> None:
         self._has_news.wait(_HOLD_BACK_SECONDS)  # loading MLflow takes seconds of a core that starting workers need
@@ -111,7 +130,7 @@ class Tracker:
 
         with self._lock:
             self._behind = dict.fromkeys(self._records)
-        projection = Projection(self._location, self._matrix)
+        projection = Projection(self._location, self._matrix, self._uploader)
         projection.retire_others()
         while not self._abandoned:
             is_closing = self._closing.is_set()
@@ -123,7 +142,8 @@ class Tracker:
                 projection.sync(trial, self._records[trial])
                 self._progress_at = time.monotonic()
             elif is_closing:
-                projection.sync_summary()
+                for _ in projection.sync_summary(self._records):
+                    self._progress_at = time.monotonic()
                 return
             else:
                 self._closing.wait(_SETTLE_SECONDS)

@@ -151,7 +151,7 @@ def tracking_server(testbed):
     assert testbed.call("head", *as_postgres, programs / "initdb", home, "--auth=trust")[0] == 0
     testbed.start("head", *as_postgres, programs / "postgres", "-D", home, "-k", home, "-h", "")
     wait_until(lambda: testbed.call("head", programs / "pg_isready", "-h", home)[0] == 0)
-    uri = f"postgresql+psycopg2://postgres@/postgres?host={home}"
+    uri = f"postgresql://postgres@/postgres?host={home}"
 
     def start():
         options = [

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from augsweep.orchestrator.commands.ui import showing
 from augsweep.orchestrator.console.terminal import Terminal
 from augsweep.orchestrator.store.study import Study
+from augsweep.orchestrator.tracking.showing import showing
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
