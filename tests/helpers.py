@@ -125,6 +125,18 @@ def mlflow_runs(study, client=None, view=1):
     return client.search_runs([experiment.experiment_id], run_view_type=view)
 
 
+def assert_mirrors_results(study, client=None, runs=None):
+    runs, results = runs or mlflow_runs(study, client), pd.read_csv(study / "results.csv")
+    assert [run.info.status for run in runs] == ["FINISHED"] * len(results)
+    params = ["strategy", "test_set", "model", "fold", "repeat", "augmentation", "budget", "leak"]
+    logged = {tuple(run.data.params[name] for name in params): run.data.metrics for run in runs}
+    for _, row in results.iterrows():
+        numbers = row.drop([*params, "stopped_by", "hardware", "trial"]).to_dict()
+        metrics = logged[tuple(map(str, row[params]))]
+        assert {name: metrics[name] for name in numbers} == pytest.approx(numbers)
+    return runs
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

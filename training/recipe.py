@@ -46,6 +46,10 @@ class ModelSpec:
     parameters: int = 0
     forward_flops: float = 0.0  # for one image
     activation_bytes: int = 0  # that one image leaves for the backward pass, in fp32
+    parameters_per_class: int = 0  # that the head gains for each class after the second
+
+    def weight_bytes(self, classes: int) -> int:
+        return 4 * (self.parameters + (classes - 2) * self.parameters_per_class)
 
     def job_bytes(self, batch_size: int) -> float:
         """Return the memory that a job needs, on either kind of device, besides the pixels."""

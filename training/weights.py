@@ -75,6 +75,7 @@ def _with_costs(spec: ModelSpec, model: torch.nn.Module) -> ModelSpec:
     return replace(
         spec,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
+        parameters_per_class=sum(model.state_dict()[key].numel() for key in head_keys(spec)) // 2,
         forward_flops=counter.get_total_flops() / 2,
         activation_bytes=sum(storage.nbytes() for storage in saved.values()) // 2,
     )

@@ -48,7 +48,7 @@ class Allocation:
             slots = survey(plan.study, remote, asked, partial(cluster_slots, asked, load), self._wait_seconds)
         else:
             slots = choose_slots(asked, load, self._cards.result() if self._cards else checked_cards(asked))
-        needed, _ = disk_bytes(plan.matrix, jobs, slots)
+        needed, _ = disk_bytes(plan, jobs, slots)
         if needed > (free := shutil.disk_usage(plan.study.root).free):
             raise InputError(
                 f"These trials need at least {size(needed)} of disk, but {plan.study.root} has {size(free)} free."

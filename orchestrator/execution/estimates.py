@@ -66,7 +66,7 @@ def disk_bytes(plan: Plan, jobs: list[Job], slots: Slots) -> tuple[float, float]
     """Return what the jobs will add if all stop early, and if all reach `max_epochs` and keep a checkpoint."""
     matrix, classes = plan.matrix, len(plan.matrix.classes)
     external = len(plan.inputs.external.images) if plan.inputs.external else 0
-    weights = [4 * matrix.models[job.model].parameters for job in jobs]
+    weights = [matrix.models[job.model].weight_bytes(classes) for job in jobs]
     samples = [sum(map(twin.samples_in, PARTS)) for job in jobs for twin in job.twins]
     tables = _TABLE_BYTES_PER_SAMPLE * sum(samples) + _SMALL_FILES_BYTES * len(samples)
     scored = sum(twin.samples_in(PARTS[TEST]) + external for job in jobs for twin in job.twins)

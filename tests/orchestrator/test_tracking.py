@@ -8,21 +8,9 @@ from augsweep.orchestrator import run
 from augsweep.orchestrator.store.study import Study
 from augsweep.orchestrator.tracking.location import Location, sqlite_uri
 from augsweep.orchestrator.tracking.server import serving
-from helpers import mlflow_client, mlflow_runs, write_study
+from helpers import assert_mirrors_results, mlflow_client, mlflow_runs, write_study
 
 pytestmark = pytest.mark.usefixtures("no_ray")
-
-
-def assert_mirrors_results(study, client=None):
-    runs, results = mlflow_runs(study, client), pd.read_csv(study / "results.csv")
-    assert [run.info.status for run in runs] == ["FINISHED"] * len(results)
-    params = ["strategy", "test_set", "model", "fold", "repeat", "augmentation", "budget", "leak"]
-    logged = {tuple(run.data.params[name] for name in params): run.data.metrics for run in runs}
-    for _, row in results.iterrows():
-        numbers = row.drop([*params, "stopped_by", "hardware", "trial"]).to_dict()
-        metrics = logged[tuple(map(str, row[params]))]
-        assert {name: metrics[name] for name in numbers} == pytest.approx(numbers)
-    return runs
 
 
 def test_each_run_is_in_mlflow_with_its_evidence(reference):
@@ -33,7 +21,10 @@ def test_each_run_is_in_mlflow_with_its_evidence(reference):
         assert found.inputs.dataset_inputs[0].dataset.digest == data.params["dataset_digest"]
         curve = mlflow_client(reference).get_metric_history(found.info.run_id, "epoch/val_accuracy")
         assert [point.step for point in curve] == [1, 2]
-        for name in ("weights.safetensors", "predictions.parquet", "samples.parquet"):
+        assert [point.step for point in mlflow_client(reference).get_metric_history(found.info.run_id, "accuracy")] == [
+            0
+        ]
+        for name in ("predictions.parquet", "samples.parquet"):
             linked = reference / "artifacts/augsweep" / found.info.run_id / "artifacts" / name
             assert linked.samefile(reference / "trials" / data.tags["trial"] / name)
 
@@ -51,7 +42,7 @@ def test_deleted_runs_experiments_and_databases_come_back(study):
     (study / "mlflow.db").unlink()
     run(study, quiet=True)
     assert_mirrors_results(study)
-    assert len(list(study.glob("artifacts/*/*/artifacts/weights.safetensors"))) == 33
+    assert len(list(study.glob("artifacts/*/*/artifacts/predictions.parquet"))) == 33
 
 
 def test_an_untouched_store_is_not_opened_again(study, monkeypatch):
@@ -80,11 +71,27 @@ def test_a_server_that_was_down_catches_up_and_its_password_stays_secret(study, 
     with serving(Location(Study(lab), sqlite_uri(lab / "mlflow.db"), None), port) as (address, _):
         client = MlflowClient(address)
         theirs = client.create_experiment("taken")
+        client.create_run(theirs)
         run(study, quiet=True)
         runs = assert_mirrors_results(study, client)
-        assert client.search_runs([theirs]) == []
+        assert len(client.search_runs([theirs])) == 1
         uploaded = [file.path for found in runs for file in client.list_artifacts(found.info.run_id)]
         assert (uploaded.count("predictions.parquet"), uploaded.count("weights.safetensors")) == (6, 3)
     files = [file for root in (study, lab) for file in root.rglob("*") if file.is_file() and file.name != "study.toml"]
     assert "s3cr3t" not in printed.out + printed.err
     assert not any(b"s3cr3t" in file.read_bytes() for file in files)
+
+
+def test_the_summary_has_each_cells_means_and_keeps_a_description_that_someone_wrote(study):
+    client, results = mlflow_client(study), pd.read_csv(study / "results.csv")
+    [summary] = client.search_experiments(filter_string="name LIKE '%-summary'")
+    main = client.search_runs([summary.experiment_id], "tags.view = 'main'")
+    assert sorted(found.data.params["way"] for found in main) == [*(f"{s} original" for s in "ABCDE"), "F augmented"]
+    for found in main:
+        own = results[results["strategy"] == found.data.params["strategy"]]
+        for name in ("val_accuracy", "train_seconds"):
+            assert found.data.metrics[name] == pytest.approx(own[name].mean())
+    assert "[The report](" in summary.tags["mlflow.note.content"]
+    client.set_experiment_tag(summary.experiment_id, "mlflow.note.content", "Ours.")
+    run(study, quiet=True)
+    assert client.get_experiment(summary.experiment_id).tags["mlflow.note.content"] == "Ours."
