@@ -26,7 +26,7 @@ def ui(study: StudyPath, *, port: int | None = None, browser: bool = True, quiet
         terminal.say(f"Each fold's run and curves: {shown.folds}")
         if not shown.server:
             terminal.say(
-                'MLflow forgets this view on Back or reload. To keep it, choose "Override saved view" under Views; '
+                'MLflow forgets this view on Back or reload unless you choose "Override saved view"; '
                 'if the page turns to GenAI, choose "Model training".'
             )
         # With no desktop, Python would start a text browser in this terminal.

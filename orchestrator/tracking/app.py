@@ -13,7 +13,9 @@ START_PATH, START_PAGE_VARIABLE = "/augsweep", "AUGSWEEP_START_PAGE"
 _PREFERENCES: dict[str, Any] = {
     "mlflow.workflowType_v1": "machine_learning",
     "runs_page.page_size_v0": 500,  # the most that it allows
-    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": True,  # or a chat panel takes a quarter of the window
+    # Or a chat panel takes a quarter of the window.
+    "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": True,
+    "mlflow.assistant.panelOpen_v1": False,
 }
 
 

@@ -176,6 +176,7 @@ def test_every_run_is_there_once_after_nodes_the_head_and_mlflow_have_failed(tes
     start_mlflow, database = tracking_server
     settings = {"training": {"max_epochs": 150, "patience": 150, "image_size": 64}, "resources": {"cpu_workers": 2}}
     settings["data"] = {"external": str(write_tiles(testbed.folder / "external", 3, 4, 16, seed=1))}
+    settings["data"]["external_shares_ids"] = False
     study = write_study(testbed.folder / "study", tiles, tracking={"uri": MLFLOW}, **settings)
     mlflow, head, log = start_mlflow(), testbed.node("head"), testbed.folder / "run.log"
     for host in ("one", "two"):

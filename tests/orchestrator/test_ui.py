@@ -66,7 +66,7 @@ def test_the_first_page_answers_and_survives_back_and_reload(study, shown, page)
             expect(page.get_by_role("link", name=f"{said} small_cnn", exact=True)).to_be_in_viewport()
         expect(page.locator(".barlayer").first.locator(".point")).to_have_count(6)
         expect(page.locator(".barlayer").first).to_be_in_viewport()
-        expect(page.get_by_text("Strategies (3)")).to_be_visible()
+        expect(page.get_by_text("train_seconds vs. accuracy").first).to_be_visible()
 
     page.goto(shown.strategies)
     assert_answers()
@@ -76,9 +76,10 @@ def test_the_first_page_answers_and_survives_back_and_reload(study, shown, page)
     assert_answers()
     page.reload()
     assert_answers()
+    page.set_viewport_size({"width": 1280, "height": 2000})  # charts out of sight aren't drawn
     for title in ("train_seconds vs. accuracy", "val_accuracy vs. accuracy"):
-        page.get_by_placeholder("Search metric charts").fill(title.split()[0])
-        expect(page.locator(".scatterlayer").first.locator(".point")).to_have_count(6)
+        chart = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text=title)
+        expect(chart.locator(".scatterlayer .point")).to_have_count(6)
 
 
 def test_the_description_leads_to_the_report_and_to_the_other_views(shown, page):
@@ -97,7 +98,8 @@ def test_the_description_leads_to_the_report_and_to_the_other_views(shown, page)
 
 def test_a_folds_curves_lead_to_a_run_with_its_score_confusion_matrix_and_files(study, shown, page):
     page.goto(shown.folds)
-    expect(page.locator(".scatterlayer").first.locator(".js-line")).to_have_count(6)
+    expect(page.get_by_text("6 matching runs")).to_be_visible()
+    expect(page.locator(".scatterlayer").first.locator(".js-line").nth(5)).to_be_attached()  # in one chart
     page.get_by_role("link", name="C augmented fold 1 small_cnn").click()
     expect(page.get_by_text("was right on")).to_be_in_viewport()
     expect(page.get_by_role("link", name="accuracy", exact=True)).to_be_in_viewport()
@@ -116,5 +118,6 @@ def test_a_link_alone_gives_the_view_as_on_a_labs_server_and_overriding_keeps_it
     linked = follow(page, "Strategies")
     expect(linked.get_by_text("6 matching runs")).to_be_visible()
     linked.get_by_role("button", name="Override saved view").click()
+    linked.set_viewport_size({"width": 1280, "height": 2000})
     linked.reload()
-    expect(linked.get_by_text("Strategies (3)")).to_be_visible()
+    expect(linked.get_by_text("train_seconds vs. accuracy").first).to_be_visible()
