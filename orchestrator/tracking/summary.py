@@ -58,9 +58,8 @@ def sync_summary(
             else:
                 client.delete_run(run.info.run_id)
     for key, content in wanted.items():
-        current[key] = current.get(key) or client.create_run(
-            experiment.experiment_id, tags={SUMMARY_KEY: key}, run_name=key
-        )
+        if key not in current:
+            current[key] = client.create_run(experiment.experiment_id, tags={SUMMARY_KEY: key}, run_name=key)
         _log(client, current[key], content)
         yield
     links = {}
@@ -106,10 +105,8 @@ def _describe(
 
 
 def _by_key(scores: list[Score], matrix: Matrix, records: dict[Trial, Record]) -> dict[str, _Wanted]:
-    means = (
-        results_table(matrix, records).astype(dict.fromkeys(_MEANS, float)).groupby(list(_CELL))[list(_MEANS)].mean()
-    )
-    means_by_cell = means.to_dict("index")
+    results = results_table(matrix, records).astype(dict.fromkeys(_MEANS, float))
+    means_by_cell = results.groupby(list(_CELL))[list(_MEANS)].mean().to_dict("index")
     runs: dict[str, _Wanted] = defaultdict(_Wanted)
     for score in scores:
         way, variant = f"{score.strategy} {score.test_set}", variant_name(score.augmentation, score.budget)

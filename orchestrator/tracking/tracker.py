@@ -130,6 +130,7 @@ class Tracker:
 
         with self._lock:
             self._behind = dict.fromkeys(self._records)
+        self._uploader.start_over()
         projection = Projection(self._location, self._matrix, self._uploader)
         projection.retire_others()
         while not self._abandoned:
