@@ -42,6 +42,10 @@ class Matrix:
     def save(self, study: Study) -> None:
         write_json(study.matrix_file, asdict(self) | {"settings": self.settings.to_stored()})
 
+    @property
+    def is_of_earlier_release(self) -> bool:
+        return not self.places
+
     def changes_to(self, settings: Settings) -> list[str]:
         """Say how study.toml differs from what the matrix was planned from."""
         moved = [name for name, place in self.places.items() if settings.places[name] != place]

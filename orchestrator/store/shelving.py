@@ -92,6 +92,11 @@ def describe_change(before: Matrix | None, after: Matrix, leaving: list[Record])
             changes.append(f"the images or their labels ({was.images:,} images before, {now.images:,} now)")
         elif was.names != now.names:
             changes.append(f"the groups, families or paths ({was.units:,} units before, {now.units:,} now)")
+        if before.is_of_earlier_release and (was.digest, was.names) != (now.digest, now.names):
+            changes.append(
+                "if you changed nothing, an earlier release missed some patients or rows, or misread the pixels of "
+                "some TIFF or 16-bit files"
+            )
         shared = [name for name in after.models if name in before.models]
         changes += [f"{m}'s starting weights" for m in shared if before.models[m].weights != after.models[m].weights]
         changes += [f"{n}'s function" for n, now in after.functions.items() if before.functions.get(n, now) != now]

@@ -93,7 +93,7 @@ def test_a_study_whose_patients_crossed_opens_whole_and_asks_before_it_trains_ag
     study = unpack(3, tmp_path)
     results, table = scores(study), pd.read_csv(study / "tiles/manifest.csv")
     table.assign(donor=table["group"].replace("P002", "P001")).to_csv(study / "tiles/manifest.csv", index=False)
-    with pytest.raises(InputError, match=r"would be set aside.*units before, 5 now.*--yes"):
+    with pytest.raises(InputError, match=r"would be set aside.*units before, 5 now.*earlier release missed.*--yes"):
         run(study, quiet=True)
     report(study, quiet=True)
     assert_frame_equal(scores(study), results)
