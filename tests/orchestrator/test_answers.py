@@ -24,7 +24,7 @@ def table(study, pattern):
 def summary_runs(study):
     client = mlflow_client(study)
     [experiment] = client.search_experiments(filter_string="name LIKE '%-summary'")
-    return {found.info.run_name: found for found in client.search_runs([experiment.experiment_id])}
+    return {found.data.tags["augsweep.summary"]: found for found in client.search_runs([experiment.experiment_id])}
 
 
 def test_the_summary_pools_the_predictions_and_is_in_mlflow(reference):
