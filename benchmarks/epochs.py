@@ -35,7 +35,7 @@ from augsweep.training.lease import Lease
 from augsweep.training.models import describe
 from augsweep.training.processor import cpu_has_bf16, cpu_name
 from augsweep.training.recipe import PAPER_MODELS, Recipe
-from augsweep.training.weights import prepare_model
+from augsweep.training.weights import Origin, prepare_model
 
 JOBS = ("CD", "E", "F", "AB")
 PAPER_IMAGES, FOLDS = 11_759, 5
@@ -65,7 +65,7 @@ class Work:
 
 def our_epoch(work: Work, name: str, letters: str) -> float:
     recipe = Recipe(max_epochs=work.epochs, patience=work.epochs)
-    spec = prepare_model(name, work.size, False, None, work.folder)
+    spec = prepare_model(name, work.size, Origin(pretrained=False), work.folder)
     device = use_gpu(recipe) if work.gpu else use_cpu(wants_bf16=spec.wants_cpu_bf16(recipe))
     feed = Feed(PixelCache(work.folder, spec.image_size).pixels(), spec, device)
     with tempfile.TemporaryDirectory() as scratch:

@@ -55,6 +55,7 @@ class Augmentation:
     colour_jitter: float = _strength("the same for brightness, contrast and saturation, and hue", usual=0.2, most=1)
     blur: float = _strength("Gaussian, with a deviation up to this share of the side", usual=0.01, most=0.1)
     erase: float = _strength("a rectangle of up to this share of the area", usual=0.2, most=0.9)
+    trivial_augment: float = _strength("one of 14 changes at random, up to this share of its range", usual=1.0, most=1)
     # Workers get "DIGEST:NAME", of the study's own copy of the file.
     function: str = _declared("", Declaration("your own, applied last", "mine.py:name"))
 
@@ -107,11 +108,11 @@ def _generated(views: tuple[int, ...]) -> tuple[int, ...]:
 
 def draws(keys: np.ndarray, stream: int | np.ndarray, count: int = 1) -> np.ndarray:
     """Draw (keys, count) numbers in [0, 1) that depend only on the key and the stream, in any NumPy."""
-    state = _mixed(keys ^ _mixed(np.broadcast_to(stream, keys.shape).astype(np.uint64)))
-    return (_mixed(state[:, None] + np.arange(count, dtype=np.uint64)) >> np.uint64(11)) / 2.0**53
+    state = mixed(keys ^ mixed(np.broadcast_to(stream, keys.shape).astype(np.uint64)))
+    return (mixed(state[:, None] + np.arange(count, dtype=np.uint64)) >> np.uint64(11)) / 2.0**53
 
 
-def _mixed(state: np.ndarray) -> np.ndarray:
+def mixed(state: np.ndarray) -> np.ndarray:
     """Take one step of SplitMix64."""
     state = state + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -1,10 +1,8 @@
 """The pixel cache: each image decoded once per size, in a file that all workers map into memory.
 
 `pixels-SIZE.u8` is rows of SIZE x SIZE x 3 bytes, and line N of `pixels-SIZE.index` is the content of row N.
-Both only grow, so a row number stays valid, and whatever a crash left half-written is cut off.
 """
 
-import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from .files import DIGEST_CHARACTERS
 from .parallel import Track, in_threads
 from .reading.contents import Contents
 from .reading.decoding import decode_squares, or_why
+from .row_files import RowFiles
 
 _LINE_BYTES = DIGEST_CHARACTERS + 1
 _COMMIT_BYTES = 64 << 20
@@ -39,10 +38,12 @@ class PixelCache:
     def row_bytes(self) -> int:
         return self.size * self.size * 3
 
+    @property
+    def _files(self) -> RowFiles:
+        return RowFiles(self.pixel_file, self.row_bytes, self.index_file, _LINE_BYTES)
+
     def __len__(self) -> int:
-        if not (self.pixel_file.exists() and self.index_file.exists()):
-            return 0
-        return min(self.pixel_file.stat().st_size // self.row_bytes, self.index_file.stat().st_size // _LINE_BYTES)
+        return len(self._files)
 
     def rows(self) -> dict[str, int]:
         """Return the row of each content."""
@@ -64,14 +65,8 @@ class PixelCache:
         return np.array(self.pixels()[rows])
 
     def append(self, images: Mapping[str, np.ndarray]) -> None:
-        count = len(self)
-        with self.pixel_file.open("ab") as pixels, self.index_file.open("ab") as index:
-            pixels.truncate(count * self.row_bytes)
-            index.truncate(count * _LINE_BYTES)
-            pixels.writelines(image.data for image in images.values())
-            pixels.flush()
-            os.fsync(pixels.fileno())  # the index must never name a row that a power cut can lose
-            index.write("".join(f"{content}\n" for content in images).encode())
+        index = "".join(f"{content}\n" for content in images).encode()
+        self._files.append((image.data for image in images.values()), index)
 
 
 def fill_caches(folder: Path, sizes: Sequence[int], root: Path, identified: Contents, track: Track) -> dict[str, str]:

@@ -5,7 +5,7 @@ To add one, write its sampling rule and put it in `CONTROLS`.
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,16 @@ class Control(Strategy):
     """Its `method` follows its letter in the report, as in "C-duplicates trains on ..."."""
 
     augments_training: bool = VARIED.augments_training
-    lies_between: tuple[Strategy, Strategy]
-    causes: tuple[str, str]  # of its difference from the first of those, and of the second's difference from it
+    lies_between: tuple[Strategy, ...]  # two strategies, or only the one that it departs from
+    causes: tuple[str, ...]  # of its difference from the first of those, and of the second's difference from it
+    findings: Mapping[str, str] = field(default_factory=dict, hash=False)  # by verdict, if it has only one cause
     caveat: str = ""
     dealt_as: Strategy = VARIED
     sample: Callable[[Split], Split] = _unchanged  # turns the split of `dealt_as` into its own
     uses_the_sets_views: bool = True
     ignores_units: bool = False
+    renews_views: bool = False  # in each epoch
+    runs_with_each_set: bool = False  # else only with the first
     is_led: bool = False  # it has no validation part, and trains for as many epochs as VARIED kept
 
 
@@ -74,6 +77,20 @@ CONTROLS = {
             dealt_as=BEFORE_VALIDATION_SPLIT,
             sample=_without_validation,
             is_led=True,
+        ),
+        Control(
+            letter="C-fresh",
+            name="fresh",
+            method="trains on new random views in each epoch, for as many steps as C makes on its fixed copies",
+            lies_between=(TRAIN_ONLY,),
+            causes=("new views in each epoch",),
+            findings={
+                "higher": "Fixed copies cost something, since new views in each epoch scored higher",
+                "lower": "Fixed copies cost nothing, since new views in each epoch scored lower",
+                "inconclusive": "Fixed copies were not shown to cost anything, against new views in each epoch",
+            },
+            renews_views=True,
+            runs_with_each_set=True,
         ),
     )
 }

@@ -107,7 +107,7 @@ def digest(*parts: Any) -> str:
     """Hash bytes and JSON values, in the same way on every machine and in every release."""
     hasher = hashlib.sha256()
     for part in parts:
-        encoded = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
+        encoded = part if isinstance(part, bytes | memoryview) else json.dumps(part, sort_keys=True).encode()
         hasher.update(len(encoded).to_bytes(8, "little"))
         hasher.update(encoded)
     return hasher.hexdigest()[:DIGEST_CHARACTERS]

@@ -45,6 +45,9 @@ def demo(study: StudyFolder = Path("demo-study")) -> None:
 def init(
     study: StudyFolder,
     images: Annotated[Path, typer.Option(help="The data set's folder, its table, or a Parquet or .npz of images.")],
+    preset: Annotated[
+        str, typer.Option(help="paper: its 220 runs; quick: frozen encoders, in minutes; modern: AdamW fine-tuning.")
+    ] = "paper",
     group: Groups = None,
     label: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the class.")
@@ -58,7 +61,9 @@ def init(
     ] = False,
 ) -> None:
     """Work out how the data lies, and write a commented study.toml."""
-    orchestrator.init(study, images, group=group or (), label=label, path=path, rows=rows or (), skip_blank=skip_blank)
+    orchestrator.init(
+        study, images, preset=preset, group=group or (), label=label, path=path, rows=rows or (), skip_blank=skip_blank
+    )
 
 
 @app.command(epilog="Example: augsweep plan bladder")

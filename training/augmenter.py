@@ -132,6 +132,17 @@ def _erase(values: torch.Tensor, chosen: Augmentation, draw: Draw) -> torch.Tens
     return torch.where(mask[:, None] > 0, values.mean(dim=(2, 3), keepdim=True), values)
 
 
+def _trivial_augment(values: torch.Tensor, chosen: Augmentation, draw: Draw) -> torch.Tensor:
+    from .trivial_augment import CHANGES
+
+    drawn = draw("trivial_augment", 2)
+    picks, strengths = (drawn[:, 0] * len(CHANGES)).astype(int), chosen.trivial_augment * _signed(drawn[:, 1])
+    for pick in np.unique(picks):
+        places = torch.from_numpy(own := np.flatnonzero(picks == pick)).to(values.device)
+        values[places] = CHANGES[pick](values[places].clamp_(0, 1), _beside(values, strengths[own]))
+    return values
+
+
 def _signed(drawn: np.ndarray) -> np.ndarray:
     return 2 * drawn - 1
 
@@ -145,6 +156,7 @@ _STEPS = (
     (("stain",), _stain),
     (("channel_brightness",), _channel_brightness),
     (("colour_jitter",), _colour_jitter),
+    (("trivial_augment",), _trivial_augment),
     (("blur",), _blur),
     (("erase",), _erase),
 )

@@ -5,6 +5,7 @@ Samples travel as an (n, 3) integer array of cache row, view and label.
 
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -17,6 +18,34 @@ from .recipe import ModelSpec, Recipe
 ROW, VIEW, LABEL = range(3)
 _WINDOW_BYTES = 64 << 20
 _USABLE_SHARE = 0.8  # of a GPU's memory; the rest is for scoring and fragmentation
+# Pixels in a batch for scoring. A CPU is quickest when activations stay in its cache; a GPU wants all it can get.
+_CPU_BATCH_PIXELS = 64 * 32 * 32
+_GPU_BATCH_PIXELS_PER_GIB = 8 * 224 * 224
+_GPU_BATCH_PIXELS = 256 * 224 * 224
+
+
+class AnyFeed(Protocol):
+    """What training and scoring need of a feed, be it of pixels or of features. `Feed` describes each part."""
+
+    device: Device
+
+    @property
+    def scoring_batch_size(self) -> int: ...
+
+    def reserve(self, batch_size: int) -> None: ...
+
+    def batches(self, samples: np.ndarray, bounds: Sequence[int], skip: int = 0) -> Iterator[torch.Tensor]: ...
+
+    def inputs(self, batch: torch.Tensor) -> torch.Tensor: ...
+
+
+def gpu_batch_size(device: Device, image_size: int) -> int:
+    gib = torch.cuda.get_device_properties(device.where).total_memory * device.memory_share / 2**30
+    return _images_in(min(_GPU_BATCH_PIXELS, int(gib * _GPU_BATCH_PIXELS_PER_GIB)), image_size)
+
+
+def _images_in(pixels: int, image_size: int) -> int:
+    return min(max(4, pixels // image_size**2), 1024)
 
 
 def _augmented_window_bytes(device: Device) -> int:
@@ -59,8 +88,10 @@ class Feed:
         self._scale, self._shift = (1 / (255 * std)).repeat(spec.image_size), (-mean / std).repeat(spec.image_size)
 
     @property
-    def image_size(self) -> int:
-        return self._pixels.shape[1]
+    def scoring_batch_size(self) -> int:
+        """Return a size that is fixed for a device and an image size, because it moves the logits' last digits."""
+        size = self._pixels.shape[1]
+        return gpu_batch_size(self.device, size) if self.device.is_gpu else _images_in(_CPU_BATCH_PIXELS, size)
 
     def reserve(self, batch_size: int) -> None:
         """Make the window hold a batch. Do so before capturing a CUDA graph, which keeps its address."""

@@ -20,7 +20,7 @@ Capture = Callable[[Step, Sequence[torch.Tensor]], dict[int, Stepper]]
 # deterministic gives far less, and a stale batch or dropout mask gives about 1.
 _TOLERANCE = 0.1
 # Parts of the state that are compared apart, since their changes are of very different sizes.
-_KINDS = ("momentum/", "running_", "model/", "totals")
+_KINDS = ("momentum/", "squares/", "running_", "model/", "totals")
 
 
 def fastest_stepper(

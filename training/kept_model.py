@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -19,13 +20,17 @@ from ..data.reading.decoding import bit_depth, decode_squares, or_why, read_dept
 from ..data.strategies import VIEWS
 from .cards import choose_card
 from .devices import Device, borrowing_torch, use_cpu, use_gpu
+from .features import Encoder
 from .feed import Feed
-from .models import describe, load_model
+from .head import load_head
+from .models import describe, frozen_model, load_model
 from .recipe import ModelSpec, Precision, Recipe
 from .scoring import score
 
-_FORMAT = 1
+_FORMAT = 2  # added published and frozen encoders
 _CHUNK_BYTES = 64 << 20
+
+_Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], list[np.ndarray]]  # (pixels, rows, views) -> members' logits
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class KeptModel:
     bits: int  # the depth of the study's 16-bit images, or 8
     precision: Precision
     cpu_bf16: bool = False  # whether it was trained in bf16 on a CPU, and so is scored that way there
+    encoder: str | None = None  # the weights file of a frozen encoder, on which the members are only heads
 
     def save(self) -> None:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
@@ -50,7 +56,8 @@ class KeptModel:
         if stored["format"] > _FORMAT:
             raise InputError(f"{folder} was written by a newer augsweep. Upgrade to use it.")
         spec = ModelSpec.from_json(stored["spec"])
-        describe(spec.name, None)  # refuses names that would make a library fetch and run something
+        if not spec.architecture:
+            describe(spec.name, None)  # refuses names that would make a library fetch and run something
         known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
         return cls(**known | {"folder": folder, "spec": spec})
 
@@ -67,7 +74,7 @@ class KeptModel:
 
         Unreadable images are refused, or left out and described in `skipped`. `gpus = 0` keeps it on the CPU.
         """
-        card = choose_card(gpus, self.spec.job_bytes(Recipe.batch_size))
+        card = choose_card(gpus, self.spec.frozen_bytes())
         unreadable: dict[str, str] = {}
         depths = dict(self._each(read_depth, files, range(len(files)), unreadable, "Reading images", track))
         if skipped is None:
@@ -98,21 +105,39 @@ class KeptModel:
         return self.label(files, tta=bool((params or {}).get("tta")))
 
     def _score(self, decoded: Iterator[tuple[int, np.ndarray]], device: Device, views: int) -> pd.DataFrame:
-        models = [device.place(self._member(name)) for name in self.members]
+        logits_of = self._frozen_scorer(self.encoder, device) if self.encoder else self._scorer(device)
         chunk_images = max(1, _CHUNK_BYTES // (3 * self.spec.image_size**2))
         positions, logits = [], [np.empty((0, len(self.classes)), np.float32)]
         while chunk := dict(islice(decoded, chunk_images)):
-            feed = Feed(np.stack(list(chunk.values())), self.spec, device)
             rows, view = np.divmod(np.arange(len(chunk) * views), views)
-            samples = np.column_stack([rows, view, np.zeros_like(rows)])
-            mean = np.mean([score(model, feed, samples) for model in models], axis=0)
+            mean = np.mean(logits_of(np.stack(list(chunk.values())), rows, view), axis=0)
             positions += chunk
             logits.append(mean.reshape(len(chunk), views, -1).mean(axis=1))
         return self._table(np.concatenate(logits), positions)
 
-    def _member(self, name: str) -> nn.Module:
+    def _scorer(self, device: Device) -> _Scorer:
+        load = partial(load_model, self.spec, len(self.classes))
+        models = [device.place(self._loaded(load, name)) for name in self.members]
+
+        def logits_of(pixels: np.ndarray, rows: np.ndarray, views: np.ndarray) -> list[np.ndarray]:
+            feed, samples = Feed(pixels, self.spec, device), np.column_stack([rows, views, np.zeros_like(rows)])
+            return [score(model, feed, samples) for model in models]
+
+        return logits_of
+
+    def _frozen_scorer(self, weights: str, device: Device) -> _Scorer:
+        encoder = Encoder(self._loaded(partial(frozen_model, self.spec), weights), self.spec, device)
+        heads = [self._loaded(load_head, name).requires_grad_(False) for name in self.members]
+
+        def logits_of(pixels: np.ndarray, rows: np.ndarray, views: np.ndarray) -> list[np.ndarray]:
+            features = torch.from_numpy(encoder.features(pixels, rows, views))
+            return [head(features).numpy() for head in heads]
+
+        return logits_of
+
+    def _loaded(self, load: Callable[[Path], nn.Module], name: str) -> nn.Module:
         try:
-            return load_model(self.spec, len(self.classes), self.folder / name)
+            return load(self.folder / name)
         except (FileNotFoundError, SafetensorError) as error:
             raise InputError(f"{self.folder / name} is missing or damaged. Export the model again.") from error
 

@@ -6,20 +6,21 @@ Nothing that a twin does touches the model or a random state, so each gets the r
 import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..data.files import seed_from
 from .checkpoints import Position, Saver, Tensors, read_position, read_tensors, snapshot, under
-from .feed import LABEL, Feed
+from .feed import LABEL, AnyFeed
 from .graphs import Stepper, fastest_stepper
+from .head import FeatureFeed, head_recipe, new_head
 from .history import DivergedError, Epoch, History
 from .lease import Lease, StoppedError
 from .models import build_model, set_weights
 from .recipe import ModelSpec, Recipe
-from .scoring import score, scoring_batch_size, validation_scores
+from .scoring import score, validation_scores
 from .step import Step, batch_bounds, loss_weights
 
 HEARTBEAT_SECONDS = 1.0
@@ -34,8 +35,8 @@ class Twin:
     # Hears the epochs done, with a fraction, and those that are safe in a checkpoint.
     report: Callable[[float, History], None] = lambda done, saved: None
     # Where their views are of another set than the training samples'.
-    validation_feed: Feed | None = None
-    test_feed: Feed | None = None
+    validation_feed: AnyFeed | None = None
+    test_feed: AnyFeed | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Training:
     starting_weights: Path | None
     hardware: str = ""
     goes_eager: Callable[[str], None] = lambda why: None  # hears why a GPU can't use a CUDA graph
+    renewed: Callable[[int], np.ndarray] | None = None  # gives each epoch's samples, if their views change
+    scheduled_epochs: int | None = None  # that the schedule spans, if it is to be cut short at the recipe's
+
+    def samples_of(self, epoch: int) -> np.ndarray:
+        return self.renewed(epoch) if self.renewed else self.samples
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class TrainedTwin:
     hardware: list[str]  # all that it has trained on
 
 
-def train(training: Training, twins: Sequence[Twin], feed: Feed, lease: Lease) -> Iterator[TrainedTwin]:
+def train(training: Training, twins: Sequence[Twin], feed: AnyFeed, lease: Lease) -> Iterator[TrainedTwin]:
     """Train from the twins' checkpoints, if any, and yield each twin as it stops.
 
     A twin that stops at `max_epochs` has a checkpoint to go on from.
@@ -76,6 +82,21 @@ def train(training: Training, twins: Sequence[Twin], feed: Feed, lease: Lease) -
         yield from _Pass(training, together, feed, lease, position, checkpoint).run()
 
 
+def new_step(training: Training, feed: AnyFeed) -> tuple[Step, list[int]]:
+    """Return the step of an untrained model, and where an epoch's batches start and end."""
+    spec, samples = training.spec, training.samples
+    recipe = replace(training.recipe, max_epochs=training.scheduled_epochs or training.recipe.max_epochs)
+    if isinstance(feed, FeatureFeed):
+        model = new_head(feed.features, samples, training.classes)
+        recipe = head_recipe(recipe, len(samples), spec.features)
+    else:
+        model = build_model(spec, training.classes, training.seed, training.starting_weights)
+    feed.reserve(max(recipe.batch_size + 1, feed.scoring_batch_size))
+    bounds = batch_bounds(len(samples), recipe.batch_size)
+    weights = loss_weights(recipe, samples[:, LABEL], training.classes)
+    return Step(model, feed, recipe, weights, steps_per_epoch=len(bounds) - 1), bounds
+
+
 def _furthest(twins: Sequence[Twin], recipe: Recipe) -> tuple[Path | None, Position]:
     best: tuple[Path | None, Position] = None, Position({twin.key: History() for twin in twins})
     for twin in twins:
@@ -87,18 +108,19 @@ def _furthest(twins: Sequence[Twin], recipe: Recipe) -> tuple[Path | None, Posit
 
 class _Pass:
     def __init__(
-        self, training: Training, twins: list[Twin], feed: Feed, lease: Lease, position: Position, resume: Path | None
+        self,
+        training: Training,
+        twins: list[Twin],
+        feed: AnyFeed,
+        lease: Lease,
+        position: Position,
+        resume: Path | None,
     ) -> None:
         self.training, self.recipe, self.twins, self.feed, self.lease = training, training.recipe, twins, feed, lease
         self.position = position
         position.histories = {twin.key: position.histories[twin.key] for twin in twins}
         position.hardware = list(dict.fromkeys([*position.hardware, training.hardware]))
-        model = build_model(training.spec, training.classes, training.seed, training.starting_weights)
-        feed.reserve(max(self.recipe.batch_size + 1, scoring_batch_size(feed)))
-        self.step = Step(
-            model, feed, self.recipe, loss_weights(self.recipe, training.samples[:, LABEL], training.classes)
-        )
-        self.bounds = batch_bounds(len(training.samples), self.recipe.batch_size)
+        self.step, self.bounds = new_step(training, feed)
         self.kept: dict[int, Tensors] = {}  # by epoch
         if resume:
             saved = read_tensors(resume)
@@ -128,7 +150,9 @@ class _Pass:
     def _fit_epoch(self) -> None:
         position, device = self.position, self.feed.device
         seed = seed_from(self.training.seed, "epoch", position.epoch + 1)
-        samples = self.training.samples[np.random.default_rng(seed).permutation(len(self.training.samples))]
+        samples = self.training.samples_of(position.epoch + 1)[
+            np.random.default_rng(seed).permutation(len(self.training.samples))
+        ]
         if position.step == len(self.bounds) - 1:
             return
         self.stepper = self.stepper or fastest_stepper(self.step, samples, self.bounds, self.training.goes_eager)

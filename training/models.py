@@ -13,6 +13,8 @@ from safetensors.torch import load_file
 from torch import nn
 
 from ..data.errors import InputError, nearest
+from .architectures import Architecture, classifier
+from .encoder_names import PATHOLOGY_ENCODERS
 from .recipe import PAPER_MODELS, PAPER_SIZES, SMALL_CNN, ModelSpec, parse_name
 
 _HALF = (0.5, 0.5, 0.5)
@@ -36,12 +38,14 @@ def describe(name: str, image_size: int | None) -> ModelSpec:
             spec = replace(spec, mean=_HALF, std=_HALF)
     elif library == "timm" and (config := _timm_config(model)):
         spec = ModelSpec(name, config.input_size[-1], tuple(config.mean), tuple(config.std), None)
+        spec = replace(spec, licence=config.license or "")
     else:
         known = _known_names()
         unprefixed = [other for other in known if other.endswith(f"/{name}")]
         raise InputError(
             f"there is no model {name!r}. Use {', '.join(PAPER_MODELS)}, {SMALL_CNN}, "
-            f"timm/NAME or torchvision/NAME.{nearest(unprefixed[0] if unprefixed else name, known)}"
+            f"{', '.join(PATHOLOGY_ENCODERS)}, timm/NAME, timm/hf-hub:OWNER/NAME, torchvision/NAME, "
+            f"transformers/OWNER/NAME or a model's folder.{nearest(unprefixed[0] if unprefixed else name, known)}"
         )
     return replace(spec, image_size=image_size or spec.image_size)
 
@@ -58,6 +62,8 @@ def torchvision_weights(model: str) -> Any:
 
 def construct(spec: ModelSpec, classes: int, **timm_options: Any) -> nn.Module:
     """Build the bare architecture, as its library initialises it."""
+    if spec.architecture:
+        return classifier(Architecture.from_json(spec.architecture), spec.features, classes)
     library, model = parse_name(spec.name)
     if library == "timm":
         import timm
@@ -89,6 +95,18 @@ def build_model(spec: ModelSpec, classes: int, seed: int, starting_weights: Path
             state[key] = torch.randn(tensor.shape, generator=generator) * _HEAD_DEVIATION * (tensor.ndim > 1)
     set_weights(model, state)
     return model
+
+
+def without_head(model: nn.Module, spec: ModelSpec) -> nn.Module:
+    """Change the model so that it gives what its head would be given."""
+    for name in {key.rpartition(".")[0] for key in head_keys(spec)}:
+        model.set_submodule(name, nn.Identity())
+    return model
+
+
+def frozen_model(spec: ModelSpec, starting_weights: Path | None) -> nn.Module:
+    """Build the model that all of a study's heads sit on. With no starting weights, it has the same random ones."""
+    return build_model(spec, 2, 0, starting_weights)
 
 
 def load_model(spec: ModelSpec, classes: int, weights: Path) -> nn.Module:
@@ -151,6 +169,7 @@ def _known_names() -> list[str]:
     return [
         *PAPER_MODELS,
         SMALL_CNN,
+        *PATHOLOGY_ENCODERS,
         *(f"torchvision/{name}" for name in models.list_models(models)),
         *(f"timm/{name}" for name in timm.list_models() + timm.list_pretrained()),
     ]

@@ -7,28 +7,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from .feed import Feed
-
-# Pixels in a batch. A CPU is quickest when activations stay in its cache; a GPU wants all it can get.
-_CPU_BATCH_PIXELS = 64 * 32 * 32
-_GPU_BATCH_PIXELS_PER_GIB = 8 * 224 * 224
-_GPU_BATCH_PIXELS = 256 * 224 * 224
-
-
-def scoring_batch_size(feed: Feed) -> int:
-    """Return a size that is fixed for a device and an image size, because it moves the logits' last digits."""
-    pixels = _CPU_BATCH_PIXELS
-    if feed.device.is_gpu:
-        gib = torch.cuda.get_device_properties(feed.device.where).total_memory * feed.device.memory_share / 2**30
-        pixels = min(_GPU_BATCH_PIXELS, int(gib * _GPU_BATCH_PIXELS_PER_GIB))
-    return min(max(4, pixels // feed.image_size**2), 1024)
+from .feed import AnyFeed
 
 
 def score(
-    model: nn.Module, feed: Feed, samples: np.ndarray, tick: Callable[[], None] = lambda: None, batch_size: int = 0
+    model: nn.Module, feed: AnyFeed, samples: np.ndarray, tick: Callable[[], None] = lambda: None, batch_size: int = 0
 ) -> np.ndarray:
     """Return (samples, classes) logits. This draws no random numbers, and leaves the model in evaluation mode."""
-    count, batch_size = len(samples), batch_size or scoring_batch_size(feed)
+    count, batch_size = len(samples), batch_size or feed.scoring_batch_size
     if not count:
         return np.empty((0, 0), np.float32)
     if feed.device.is_gpu:  # fill the last batch: cuDNN would tune itself again for each new length

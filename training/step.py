@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 from torch import nn
-from torch.optim.sgd import sgd
 
-from .feed import LABEL, Feed
+from .feed import LABEL, AnyFeed
+from .optimizers import Optimizer
 from .recipe import Recipe
 
 
@@ -29,13 +29,14 @@ def loss_weights(recipe: Recipe, labels: np.ndarray, classes: int) -> np.ndarray
 class Step:
     """It holds everything that a step changes, and changes it only in place."""
 
-    def __init__(self, model: nn.Module, feed: Feed, recipe: Recipe, class_weights: np.ndarray) -> None:
+    def __init__(
+        self, model: nn.Module, feed: AnyFeed, recipe: Recipe, class_weights: np.ndarray, steps_per_epoch: int = 1
+    ) -> None:
         self.feed, self.device = feed, feed.device
         self.model = self.device.place(model)
         self._weights = torch.tensor(class_weights, dtype=torch.float32, device=self.device.where)
         self._recipe = recipe
-        self._parameters = dict(self.model.named_parameters())
-        self._momentum = {name: torch.zeros_like(parameter) for name, parameter in self._parameters.items()}
+        self._optimizer = Optimizer(self.model, recipe, steps_per_epoch)
         self.totals = torch.zeros(2, dtype=torch.float64, device=self.device.where)  # loss, samples got right
 
     @property
@@ -54,33 +55,15 @@ class Step:
         loss = (nn.functional.cross_entropy(logits.float(), labels, reduction="none") * self._weights[labels]).sum()
         (loss / len(batch)).backward()
         with torch.no_grad():
-            self._update()
+            self._optimizer.update()
             self.totals += torch.stack([loss, (logits.argmax(dim=1) == labels).sum()])
 
     def state(self) -> dict[str, torch.Tensor]:
-        """Return the live tensors: weights, BatchNorm statistics, momentum and the epoch's totals."""
+        """Return the live tensors: weights, BatchNorm statistics, the optimizer's and the epoch's totals."""
         state = {f"model/{key}": tensor for key, tensor in self.model.state_dict().items()}
-        return state | {f"momentum/{key}": tensor for key, tensor in self._momentum.items()} | {"totals": self.totals}
+        return state | self._optimizer.state() | {"totals": self.totals}
 
     def restore(self, saved: dict[str, torch.Tensor]) -> None:
         for key, tensor in self.state().items():
             tensor.copy_(saved[key])
         self.model.zero_grad()  # a step that failed midway has left some gradients, which the next would add to
-
-    def _update(self) -> None:
-        # The function behind torch.optim.SGD. The class would import torch's compiler, which takes seconds.
-        used = {name: parameter for name, parameter in self._parameters.items() if parameter.grad is not None}
-        sgd(
-            list(used.values()),
-            [parameter.grad for parameter in used.values() if parameter.grad is not None],
-            [self._momentum[name] for name in used],
-            lr=self._recipe.learning_rate,
-            momentum=self._recipe.momentum,
-            weight_decay=self._recipe.weight_decay,
-            dampening=0.0,
-            nesterov=False,
-            maximize=False,
-            fused=True,
-        )
-        for parameter in used.values():
-            parameter.grad = None

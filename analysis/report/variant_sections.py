@@ -6,11 +6,12 @@ import pandas as pd
 
 from ...data.augmentations import in_words
 from ...data.controls import CONTROLS
+from ...data.renewal import FROZEN_DRAWS
 from ...data.strategies import furthest_leak
 from ..stats.findings import Findings
 from ..stats.overview import Overview
 from ..stats.sets import strategy_for_sets
-from ..text.wording import MINUS, marked, with_interval
+from ..text.wording import MINUS, listed, marked, with_interval
 from .differences import difference_columns, differences
 from .document import Parts, Table
 from .figures import leak_by_strategy, pair_name
@@ -39,18 +40,22 @@ def sets(study: Overview) -> Parts:
 
 
 def controls(study: Overview) -> Parts:
-    if not (found := study.controls):
+    if not study.controls:
         return
-    name, leaks = found.evidence.augmentation, leak_by_strategy(found)
+    evidence, names = study.main.evidence, list(study.controls)
+    runs = (evidence.whole or evidence).runs
+    leaks = {str(letter): furthest_leak(each) for letter, each in runs.groupby("strategy")["leak"]}
     finished = [control for letter, control in CONTROLS.items() if letter in leaks]
-    yield " ".join([*(f"{control.letter} {control.method}." for control in finished), f"The set is {name}."])
+    of_sets = f"The set is {names[0]}." if len(names) == 1 else f"The sets are {listed(names)}."
+    yield " ".join([*(f"{control.letter} {control.method}." for control in finished), of_sets])
     yield from (control.caveat for control in finished if control.caveat)
+    if evidence.design.recipe.is_frozen and any(control.renews_views for control in finished):
+        yield f"With a frozen encoder, a set's new views come round again after {FROZEN_DRAWS} epochs."
     if len(rows := study.control_comparisons):
-        runs = (found.evidence.whole or found.evidence).runs
-        leaks = {str(letter): furthest_leak(each) for letter, each in runs.groupby("strategy")["leak"]}
-        pairs = [pair_name(row, leaks) for row in rows.to_dict("records")]
+        records = rows.to_dict("records")
+        pairs = [pair_name(row, leaks) + (f" ({row['augmentation']})" if len(names) > 1 else "") for row in records]
         yield from differences("controls", rows, pairs, "Paired differences, adjusted among themselves.")
-    yield _accuracies("control_scores", {name: found})
+    yield _accuracies("control_scores", study.controls)
 
 
 def _accuracies(name: str, by_set: Mapping[str, Findings]) -> Table:

@@ -71,6 +71,19 @@ class Question:
     own_folds: bool = False  # the two were split apart: the reference's folds are used, and its own add variance
     all_views: bool = False  # else only the originals count
 
+    @property
+    def models(self) -> list[str]:
+        return [model for model in self.marks if model in self.reference_marks]
+
+    @property
+    def views(self) -> slice:
+        return slice(None) if self.all_views else slice(1)
+
+    @property
+    def can_be_answered(self) -> bool:
+        folds = ((self.marks[model].fold, self.reference_marks[model].fold) for model in self.models)
+        return any(np.logical_and(own[..., self.views], other[..., self.views]).any() for own, other in folds)
+
 
 class Difference(NamedTuple):
     difference: float
@@ -100,11 +113,9 @@ class _Paired(NamedTuple):
 
 
 def compare(asked: Question, units: np.ndarray) -> Difference | None:
-    views = slice(None) if asked.all_views else slice(1)
-    models = [model for model in asked.marks if model in asked.reference_marks]
-    pairs = [_paired(asked.marks[model], asked.reference_marks[model], views, units) for model in models]
-    if not sum(len(pair.unit) for pair in pairs):
+    if not asked.can_be_answered:
         return None
+    pairs = [_paired(asked.marks[model], asked.reference_marks[model], asked.views, units) for model in asked.models]
     paired = _Paired(*(np.concatenate(column) for column in zip(*pairs, strict=True)))
 
     def variance(values: np.ndarray, by_unit: np.ndarray, folds: np.ndarray) -> float:

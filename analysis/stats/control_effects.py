@@ -1,5 +1,6 @@
-"""What the controls say. Each lies between two strategies, and so splits their difference in two."""
+"""What the controls say. One that lies between two strategies splits their difference in two."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
@@ -15,21 +16,32 @@ class Effect(NamedTuple):
     cause: str
 
 
-def effects_of(control: Control) -> tuple[Effect, Effect]:
-    lower, upper = control.lies_between
-    return Effect(control.letter, lower.letter, control.causes[0]), Effect(
-        upper.letter, control.letter, control.causes[1]
-    )
+def effects_of(control: Control) -> list[Effect]:
+    first, *second = control.lies_between
+    sides = [(control.letter, first.letter), *((each.letter, control.letter) for each in second)]
+    return [Effect(*pair, cause) for pair, cause in zip(sides, control.causes, strict=True)]
 
 
-def control_comparisons(controls: Findings, others: Findings | None) -> pd.DataFrame:
-    if not others:
+def control_comparisons(controls: Mapping[str, Findings], others: Mapping[str, Findings]) -> pd.DataFrame:
+    """Hold each augmentation set's controls against its strategies. Both mappings are by set."""
+    asked = [
+        (name, question)
+        for name, found in controls.items()
+        if name in others
+        for question in _questions(found, others[name])
+        if question.can_be_answered
+    ]
+    if not asked:
         return pd.DataFrame()
+    table = answered([question for _, question in asked], next(iter(others.values())).evidence.units)
+    return table.assign(augmentation=[name for name, _ in asked])
 
+
+def _questions(controls: Findings, others: Findings) -> list[Question]:
     def marks_of(letter: str) -> dict[str, Marks]:
         return (controls if letter in CONTROLS else others).marks_of(letter)
 
-    asked = [
+    return [
         Question(
             effect.strategy,
             effect.reference,
@@ -42,4 +54,3 @@ def control_comparisons(controls: Findings, others: Findings | None) -> pd.DataF
         for control in CONTROLS.values()
         for effect in effects_of(control)
     ]
-    return answered(asked, others.evidence.units)

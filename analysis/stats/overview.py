@@ -20,7 +20,7 @@ class Overview:
     is_set_selected: bool  # by its test scores, over the first set
     parts: dict[tuple[str, str], Findings]  # by (set, budget)
     sets: pd.DataFrame
-    controls: Findings | None
+    controls: dict[str, Findings]  # by set
     control_comparisons: pd.DataFrame
     budgets: Budgets | None
 
@@ -31,7 +31,7 @@ class Overview:
 
     @property
     def summary(self) -> pd.DataFrame:
-        every = [found.summary for found in (*self.parts.values(), self.controls) if found]
+        every = [found.summary for found in (*self.parts.values(), *self.controls.values())]
         return pd.concat(every).drop_duplicates([*CELL, "metric", "augmentation", "budget"], ignore_index=True)
 
 
@@ -50,11 +50,10 @@ def overview(evidence: Evidence) -> Overview:
     if main.choice and is_set_selected:
         main = replace(main, choice=replace(main.choice, is_selected=True))
 
-    controls, compared = None, pd.DataFrame()
-    if len(done := evidence.trials[evidence.trials["strategy"].isin(list(CONTROLS))]):
-        name = done["augmentation"].iloc[0]
-        controls = analyse(evidence.part(name, WHOLE_BUDGET, CONTROLS))
-        compared = control_comparisons(controls, parts.get((name, WHOLE_BUDGET)))
+    controlled = evidence.trials.loc[evidence.trials["strategy"].isin(list(CONTROLS)), "augmentation"].unique()
+    controls = {name: analyse(evidence.part(name, WHOLE_BUDGET, CONTROLS)) for name in controlled}
+    whole = {name: found for (name, its_budget), found in parts.items() if its_budget == WHOLE_BUDGET}
+    compared = control_comparisons(controls, whole)
     return Overview(main, is_set_selected, parts, sets, controls, compared, weigh_budgets(parts))
 
 

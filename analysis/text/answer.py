@@ -84,6 +84,11 @@ def cautions(findings: Findings) -> list[str]:
             f"This study is unfinished: {evidence.finished_count} of {counted(evidence.planned_count, 'trial')} have "
             "results. Comparisons use only what both sides have tested, and every figure may change."
         )
+    if evidence.design.recipe.is_frozen:
+        said.append(
+            "This answer is about a frozen encoder, on which only a small head was trained. "
+            "It may not carry over to fine-tuning."
+        )
     if evidence.budget != WHOLE_BUDGET:
         said.append(f"Unless they name another budget, the figures are for training on only {evidence.budget} images.")
     if evidence.was_screened and any(evidence.design.sets.values()):

@@ -3,6 +3,7 @@
 from ...data.augmentations import in_words
 from ...data.errors import counted
 from ...data.strategies import BEFORE_ANY_SPLIT, STRATEGIES, WHOLE_BUDGET
+from ...training.recipe import WARM_UP_SHARE, Recipe
 from ..evidence import Evidence, is_augmented
 from ..stats.findings import Findings
 from .wording import about_positive, listed
@@ -76,15 +77,36 @@ def _training(evidence: Evidence) -> str:
     if recipe.class_weights != "none":
         loss += f" with {'balanced' if recipe.class_weights == 'balanced' else 'fixed'} class weights"
     text = (
-        f"Images were resized to a square. All layers of {models} were trained with a new head, on {loss}, by SGD "
-        f"(learning rate {recipe.learning_rate:g}, momentum {recipe.momentum:g}, L2 {recipe.weight_decay:g}, batches "
-        f"of {recipe.batch_size}). Training stopped after {counted(recipe.patience, 'epoch')} with no better "
+        f"Images were resized to a square. {_fitting(recipe, models, loss)} "
+        f"Training stopped after {counted(recipe.patience, 'epoch')} with no better "
         f"validation {recipe.stop_metric.replace('_', ' ')}, or at epoch {recipe.max_epochs} (median "
         f"{epochs.median():g}, range {epochs.min()} to {epochs.max()}), and the {recipe.keep} epoch's weights were "
         "tested."
     )
     if not evidence.is_complete:
         text += f" Only {evidence.finished_count} of {evidence.planned_count} trials had finished."
+    return text
+
+
+def _fitting(recipe: Recipe, models: str, loss: str) -> str:
+    if recipe.is_frozen:
+        return (
+            f"Features were computed with the frozen layers of {models}, and standardised by the means and deviations "
+            f"of each training part. A linear head was trained on them by AdamW, on {loss}."
+        )
+    optimizer, momentum, decay = (
+        ("SGD", "momentum", "L2") if recipe.optimizer == "sgd" else ("AdamW", "first beta", "weight decay")
+    )
+    text = (
+        f"All layers of {models} were trained with a new head, on {loss}, by {optimizer} (learning rate "
+        f"{recipe.learning_rate:g}, {momentum} {recipe.momentum:g}, {decay} {recipe.weight_decay:g}, batches of "
+        f"{recipe.batch_size})."
+    )
+    if recipe.schedule == "cosine":
+        text += (
+            f" The rate rose linearly over the first {100 * WARM_UP_SHARE:g} % of {recipe.max_epochs} epochs, and then "
+            "fell along a cosine."
+        )
     return text
 
 

@@ -3,6 +3,7 @@
 import re
 
 from ...data.errors import counted
+from ...training.recipe import ModelSpec
 from ..stats.findings import CELL, HEADLINE_METRICS
 from . import answer
 from .methods import methods
@@ -49,6 +50,8 @@ def model_card(choice: ModelChoice, members: int) -> str:
         "## Limits",
         *map(_text, answer.cautions(findings)),
         "For research only. Images from other scanners, stains or populations may score much lower.",
+        "## Licence",
+        _text(_licence(evidence.design.models[model])),
         "## Use",
         "```sh\naugsweep predict MODEL IMAGES --out predictions.csv\n```",
         'With augsweep installed, `mlflow.pyfunc.load_model(MODEL).predict({"path": [...]})` works too. '
@@ -57,6 +60,15 @@ def model_card(choice: ModelChoice, members: int) -> str:
         _text(methods(findings)),
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _licence(spec: ModelSpec) -> str:
+    if not spec.weights:
+        return "It was trained from random weights, so no encoder's licence applies."
+    stated = f"whose licence is {spec.licence}" if spec.licence else "whose licence is not stated in its files"
+    return (
+        f"It holds weights of {spec.name}, {stated}. Check its publisher's terms before you share it or sell its use."
+    )
 
 
 def _text(text: str) -> str:

@@ -15,14 +15,14 @@ from ...data.strategies import (
     UNAUGMENTED,
     WHOLE_BUDGET,
 )
-from ...training.recipe import PAPER_FOLDS, PAPER_SIZES, Recipe
+from ...training.recipe import FINE_TUNING_SETTINGS, PAPER_FOLDS, PAPER_SIZES, Recipe
 from ..evidence import Evidence
 from ..stats.comparisons import ALPHA
 from ..stats.findings import Findings
 from .wording import difference_in_words, percent, signed
 
 CITATION = "Ameen et al., BMC Bioinformatics 24 (2023), doi 10.1186/s12859-023-05199-y"
-_STATED_SETTINGS = ("learning_rate", "momentum", "weight_decay", "batch_size", "max_epochs", "patience")
+_STATED_SETTINGS = (*FINE_TUNING_SETTINGS, "max_epochs", "patience")
 _LOWEST_R, _SMALLEST_GAIN = 0.917, 0.04
 _UNTESTED = ("not run", "inconclusive")
 
@@ -75,6 +75,7 @@ def _settings(evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
         yield "image size", f"{min(PAPER_SIZES.values())} to {max(PAPER_SIZES.values())} px", f"{sizes} px"
     if scratch := [name for name, spec in models.items() if not spec.weights]:
         yield "starting weights", "ImageNet", f"random for {', '.join(scratch)}"
+    yield "layers trained", "all", "only a linear head" if recipe.is_frozen else "all"
     for name in _STATED_SETTINGS:
         yield name.replace("_", " "), getattr(Recipe, name), getattr(recipe, name)
     weights = recipe.class_weights

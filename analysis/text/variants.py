@@ -1,10 +1,11 @@
 """What the answer says of augmentation sets, controls and budgets."""
 
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from ...data.controls import CONTROLS
+from ...data.controls import CONTROLS, Control
 from ..stats.budgets import Budgets
 from ..stats.control_effects import effects_of
 from ..stats.sets import NO_SET, choose_set
@@ -30,15 +31,22 @@ def set_sentences(comparisons: pd.DataFrame, names: list[str]) -> list[str]:
 
 
 def control_sentences(comparisons: pd.DataFrame) -> list[str]:
-    rows = {(row["strategy"], row["reference"]): row for row in comparisons.to_dict("records")}
-    said = []
-    for control in CONTROLS.values():
+    records, said = comparisons.to_dict("records"), []
+    names = list(dict.fromkeys(row["augmentation"] for row in records))
+    for control, name in product(CONTROLS.values(), names):
+        rows = {(row["strategy"], row["reference"]): row for row in records if row["augmentation"] == name}
         pairs = [(effect.strategy, effect.reference) for effect in effects_of(control)]
         if found := [rows[pair] for pair in pairs if pair in rows]:
-            lower, upper = control.lies_between
-            shares = " and ".join(f"{difference_in_words(row)} came from {row['question']}" for row in found)
-            said.append(f"Of the gap between {upper.letter} and {lower.letter}, {shares}, {_how_sure(found)}.")
+            said.append(_control_sentence(control, found, f" with {name}" if len(names) > 1 else ""))
     return said
+
+
+def _control_sentence(control: Control, effects: list[dict[Any, Any]], with_set: str) -> str:
+    if control.findings:
+        return f"{control.findings[effects[0]['verdict']]}{with_set}: {difference_in_words(effects[0])}."
+    lower, upper = control.lies_between
+    shares = " and ".join(f"{difference_in_words(row)} came from {row['question']}" for row in effects)
+    return f"Of the gap between {upper.letter} and {lower.letter}{with_set}, {shares}, {_how_sure(effects)}."
 
 
 def _how_sure(effects: list[dict[Any, Any]]) -> str:

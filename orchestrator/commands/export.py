@@ -34,7 +34,7 @@ def export(
     wanted = {axis: [str(value)] for axis, value in asked.items() if value is not None}
     choice, members = choose_trials(opened, matrix, records, wanted)
     with publishing(target) as folder:
-        write_model(folder, matrix, {trial: records[trial] for trial in members})
+        write_model(folder, opened, matrix, {trial: records[trial] for trial in members})
         (folder / "README.md").write_text(model_card(choice, len(members)), "utf-8")
     what = f"fold {fold}" if fold else f"an ensemble of {counted(len(members), 'fold')}"
     if variant := members[0].variant:

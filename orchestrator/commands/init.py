@@ -9,6 +9,7 @@ from typing import Any
 from ...data.errors import InputError, collecting
 from ...data.reading.listing import list_images
 from ...data.reading.source import Remarks, Source, with_options
+from ..config.presets import DEFAULT_PRESET, preset_tables
 from ..config.settings_file import settings_text
 from ..console.displays import show_remarks
 from ..console.init_display import show_reading
@@ -22,6 +23,7 @@ def init(
     study: StudyPath,
     images: StudyPath,
     *,
+    preset: str = DEFAULT_PRESET,
     group: str | Sequence[str] = (),
     label: str | None = None,
     path: str | None = None,
@@ -29,8 +31,9 @@ def init(
     skip_blank: bool = False,
     quiet: bool = False,
 ) -> Path:
-    """Work out how the data lies, write that and the paper's settings to STUDY/study.toml, and return its path.
+    """Work out how the data lies, write that and the preset's settings to STUDY/study.toml, and return its path.
 
+    `preset` is "paper", "quick" or "modern".
     `label` is a column or a pattern on the path, `path` a column or a template, and `rows` like `["stain=HE"]` or
     `{"stain": "HE"}`. An existing study.toml is never replaced.
     """
@@ -42,10 +45,10 @@ def init(
         raise InputError(f"{opened.settings_file} already exists. Edit it, or choose another folder.")
     if root == found:
         raise InputError("The study can't be the image folder itself. Give it a folder of its own.")
+    chosen = preset_tables(preset)
     source = with_options(Source(found, skip_blank=skip_blank), group=group, label=label, path=path, rows=rows)
 
     terminal, remarks = Terminal(quiet=quiet), Remarks()
-    chosen: dict[str, dict[str, Any]] = {}
     with collecting(remarks.problems):  # the file is written all the same: its settings may be the cure
         listing = list_images(replace(source, finds_test_part=True), opened.cache, remarks)
         proposed = proposed_source(listing, remarks.notes)
@@ -53,7 +56,7 @@ def init(
         # An open question about the groups must stay open.
         source = replace(proposed, group=source.group) if remarks.problems else proposed
         if (folds := given_folds(listing, source)) > 1:
-            chosen["matrix"] = {"folds": folds}
+            chosen.setdefault("matrix", {})["folds"] = folds
     is_absolute = typed.is_absolute() and not found.is_relative_to(root)
     chosen["data"] = {"images": str(typed) if is_absolute else os.path.relpath(found, root)} | data_settings(source)
     chosen["tracking"] = _tracking_to_follow(remarks.notes)

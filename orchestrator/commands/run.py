@@ -16,6 +16,7 @@ from ..execution.external_scoring import unscored
 from ..execution.interrupts import pass_on
 from ..execution.sweeping import sweep_through
 from ..planning.adoption import adopt
+from ..planning.missing_features import missing_features
 from ..planning.planner import Plan, make_plan
 from ..planning.selection import Only, parse_only, select
 from ..reporting.gathering import has_findings
@@ -73,11 +74,12 @@ def run(
             records = adopt(plan, terminal.say, may_set_aside=yes)
             discard_stale_report(opened, matrix, records)
         queued = [trial for trial in chosen if not records[trial].result]
-        if queued or unscored(matrix, records):
-            supervisor = allocation.supervisor(plan, queued, asked, terminal.say)
+        if unfinished_work := [*queued, *unscored(matrix, records)]:
+            pieces = missing_features(plan, queued, externally_scored=unfinished_work)
+            supervisor = allocation.supervisor(plan, queued, pieces, asked, terminal.say)
             signals = supervisor.signals
             with following(location, matrix, records, terminal.warn, is_stopping=lambda: bool(signals)) as tracker:
-                unfinished = sweep_through(plan, queued, supervisor, records, tracker.update, terminal)
+                unfinished = sweep_through(plan, queued, pieces, supervisor, records, tracker.update, terminal)
                 results = _conclude(plan, records, None if signals else terminal)
         else:
             signals, unfinished = [], {}

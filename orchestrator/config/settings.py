@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -24,7 +25,18 @@ from ...data.controls import CONTROLS, VARIED
 from ...data.errors import InputError, nearest
 from ...data.files import digest
 from ...data.strategies import PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
-from ...training.recipe import PAPER_FOLDS, PAPER_MODELS, Keep, Precision, Recipe, StopMetric
+from ...training.recipe import (
+    FINE_TUNING_SETTINGS,
+    PAPER_FOLDS,
+    PAPER_MODELS,
+    Keep,
+    Layers,
+    OptimizerName,
+    Precision,
+    Recipe,
+    Schedule,
+    StopMetric,
+)
 
 BUDGETED = [letter for letter, strategy in STRATEGIES.items() if strategy.takes_budgets]
 
@@ -117,7 +129,7 @@ class MatrixSettings(SettingsTable):
     strategies: Annotated[Names, AfterValidator(_letters)] = _setting(
         tuple(STRATEGIES), "which parts are augmented, and when", min_length=1
     )
-    models: Names = _setting(PAPER_MODELS, 'or "timm/NAME", "torchvision/NAME", "small_cnn"', min_length=1)
+    models: Names = _setting(PAPER_MODELS, 'or "uni", "timm/NAME", "transformers/OWNER/NAME" and others', min_length=1)
     folds: int = _setting(PAPER_FOLDS, "of the cross-validation", ge=2, le=1000)
     repeats: int = _setting(1, "each repeat has other folds and seeds", ge=1, le=100)
     split_by: Literal["unit", "image"] = _setting("unit", '"unit" keeps groups and copies whole; "image" may leak them')
@@ -169,27 +181,39 @@ else:
 
 
 class TrainingSettings(SettingsTable):
-    learning_rate: float = _setting(Recipe.learning_rate, "of SGD", gt=0)
-    momentum: float = _setting(Recipe.momentum, "of SGD", ge=0, lt=1)
-    weight_decay: float = _setting(Recipe.weight_decay, "L2", ge=0)
+    layers: Layers = _setting(Recipe.layers, 'or "head": a frozen encoder, which needs none of the next six')
+    optimizer: OptimizerName = _setting(Recipe.optimizer, 'or "adamw"')
+    schedule: Schedule = _setting(Recipe.schedule, 'or "cosine": a warm-up, then a decay that ends at max_epochs')
+    learning_rate: float = _setting(Recipe.learning_rate, "the highest, if there is a schedule", gt=0)
+    momentum: float = _setting(Recipe.momentum, "of SGD, or AdamW's first beta", ge=0, lt=1)
+    weight_decay: float = _setting(Recipe.weight_decay, "L2 with SGD, and decoupled with AdamW", ge=0)
     batch_size: int = _setting(Recipe.batch_size, "samples in a step", ge=1, le=65536)
-    max_epochs: int = _setting(Recipe.max_epochs, "raising it continues the trials that reached it", ge=1)
+    max_epochs: int = _setting(
+        Recipe.max_epochs, "with no schedule, raising it continues the trials that reached it", ge=1
+    )
     patience: int = _setting(Recipe.patience, "stop after this many epochs with no better validation score", ge=1)
     stop_metric: StopMetric = _setting(Recipe.stop_metric, 'or "loss", "balanced_accuracy"')
     keep: Keep = _setting(Recipe.keep, 'the weights to test: the "best" epoch\'s or the "last"')
     class_weights: Literal["none", "balanced"] | dict[str, PositiveFloat] = _setting(
         Recipe.class_weights, 'or "balanced", or like { carcinoma = 2.0 }'
     )
-    pretrained: bool = _setting(True, "start from ImageNet weights")
+    pretrained: bool = _setting(True, "start from the published weights")
     image_size: int | None = _setting(None, "in pixels; otherwise each model's own", 64, ge=8, le=4096)
     precision: Precision = _setting(
         Recipe.precision, '"auto" is bf16 where the hardware has it and gains by it', "fp32"
     )
     deterministic: bool = _setting(Recipe.deterministic, "make a GPU repeat its results exactly, more slowly", True)
-    weights: dict[str, str] = _setting({}, "local starting weights, by model", {"resnet101": "resnet101.pth"})
+    weights: dict[str, str] = _setting({}, "a local file or folder, by model", {"resnet101": "resnet101.pth"})
+    arguments: dict[str, dict[str, JsonValue]] = _setting(
+        {}, "what a model's card adds to its name", {"timm/hf-hub:OWNER/NAME": {"init_values": 1e-5}}
+    )
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        return FINE_TUNING_SETTINGS if self.layers == "head" else ()
 
     def recipe(self, classes: list[str]) -> Recipe:
-        values = {field.name: getattr(self, field.name) for field in fields(Recipe)}
+        values = {field.name: getattr(self, field.name) for field in fields(Recipe) if field.name not in self.unused}
         if isinstance(self.class_weights, dict):
             values["class_weights"] = tuple(self.class_weights.get(name, 1.0) for name in classes)
         return Recipe(**values)

@@ -58,8 +58,9 @@ def show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
 
 
 def show_trials(terminal: Terminal, matrix: Matrix, jobs: list[Job]) -> None:
+    frozen = ", frozen" if matrix.recipe.is_frozen else ""
     models = (
-        f"{spec.name} ({spec.image_size} px, {'pretrained' if spec.weights else 'random weights'})"
+        f"{spec.name} ({spec.image_size} px, {'pretrained' if spec.weights else 'random weights'}{frozen})"
         for spec in matrix.models.values()
     )
     runs = sum(len(trial.test_sets) for trial in matrix.trials)

@@ -45,11 +45,19 @@ class Terminal(Console):
         """Show a progress bar for work that is done elsewhere. Yields a function that hears how much is."""
         from rich.progress import Progress
 
-        if not self.is_terminal:
-            self.say(f"{description}: {total:,}")
+        said_tenths = -1
+
+        def show(done: int) -> None:
+            nonlocal said_tenths
+            bars.update(bar, completed=done)
+            if not self.is_terminal and (tenths := 10 * done // total) > said_tenths:
+                said_tenths = tenths
+                self.say(f"{description}: {done:,} of {total:,}")
+
         with Progress(console=self, transient=True, disable=not self.is_terminal) as bars:
             bar = bars.add_task(description, total=total)
-            yield lambda done: bars.update(bar, completed=done)
+            show(0)
+            yield show
 
 
 def plain(text: str, style: str = "") -> Text:

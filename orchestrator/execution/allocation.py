@@ -10,6 +10,7 @@ from ...data.errors import InputError
 from ...training.cards import Card, check_cards, visible_cards
 from ..config.settings import Resources, Settings
 from ..console.terminal import size
+from ..planning.missing_features import Piece
 from ..planning.planner import Plan
 from ..planning.selection import Wanted
 from ..store.study import Study
@@ -39,7 +40,9 @@ class Allocation:
             self._cards = checks.submit(check_cards, visible_cards())
             checks.shutdown(wait=False)
 
-    def supervisor(self, plan: Plan, queued: list[Trial], asked: Resources, say: Callable[[str], None]) -> Supervisor:
+    def supervisor(
+        self, plan: Plan, queued: list[Trial], pieces: list[Piece], asked: Resources, say: Callable[[str], None]
+    ) -> Supervisor:
         """Return a Supervisor with slots for these trials. Raises InputError if the hardware or disk won't do."""
         jobs = make_jobs(plan, queued)
         load = load_of(jobs, plan.matrix)
@@ -48,7 +51,7 @@ class Allocation:
             slots = survey(plan.study, remote, asked, partial(cluster_slots, asked, load), self._wait_seconds)
         else:
             slots = choose_slots(asked, load, self._cards.result() if self._cards else checked_cards(asked))
-        needed, _ = disk_bytes(plan, jobs, slots)
+        needed, _ = disk_bytes(plan, jobs, pieces, slots)
         if needed > (free := shutil.disk_usage(plan.study.root).free):
             raise InputError(
                 f"These trials need at least {size(needed)} of disk, but {plan.study.root} has {size(free)} free."

@@ -20,7 +20,7 @@ from .resources import likely_pool
 
 @dataclass(frozen=True)
 class HeadStart:
-    """A scheduler whose workers have been started on a guess. If the plan needs others, it is only closed."""
+    """A scheduler whose workers were started on a guess, or are left from other work. It is closed if it won't do."""
 
     scheduler: Scheduler
     pool: Pool
@@ -39,7 +39,8 @@ def start_early(
     own = stack.enter_context(ExitStack())
     scheduler = own.enter_context(scheduling(study.ray_log, on_cluster=False))
     pool = likely_pool(asked, [] if asked.gpus == 0 else visible_cards())
-    libraries = {parse_name(trial.model)[0] for trial in trials} - {""}
+    has_features = settings.training.layers == "head" and any(study.cache.glob("features-*"))
+    libraries = set() if has_features else {parse_name(trial.model)[0] for trial in trials} - {""}
     scheduler.send(pool)
     scheduler.send(Demand(min(pool.workers, len(trials)), (f"{__package__}.worker", *sorted(libraries))))
     return HeadStart(scheduler, pool, own)

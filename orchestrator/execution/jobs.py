@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ...data.cache import PixelCache
+from ...data.feature_cache import FeatureCache
 from ..planning.planned_trials import PlannedTrial
 from ..planning.planner import Plan
+from ..store.feature_files import feature_cache
 from ..store.matrix import Matrix
 from ..store.study import Study
 from ..store.trials import Trial
@@ -36,6 +38,9 @@ class Sweep:
         shared = PixelCache(self.study.cache, self.matrix.models[model].image_size)
         return self.local_cache.copy_of(shared) if self.local_cache else shared
 
+    def feature_cache(self, model: str) -> FeatureCache:
+        return feature_cache(self.study, self.matrix.models[model], self.matrix.recipe.precision)
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -59,7 +64,9 @@ class Job:
 
     def epoch_flops(self, matrix: Matrix) -> float:
         """Count an epoch's arithmetic. A backward pass costs twice a forward one."""
-        return matrix.models[self.model].forward_flops * (3 * self.train_samples + self.validation_samples)
+        spec = matrix.models[self.model]
+        forward_flops = 2 * spec.features * len(matrix.classes) if matrix.recipe.is_frozen else spec.forward_flops
+        return forward_flops * (3 * self.train_samples + self.validation_samples)
 
     def __str__(self) -> str:
         *others, last = self.trials
@@ -81,4 +88,5 @@ def make_jobs(plan: Plan, trials: Iterable[Trial]) -> list[Job]:
 def load_of(jobs: list[Job], matrix: Matrix) -> Load:
     work = [job.epoch_flops(matrix) for job in jobs]
     models = {job.model for job in jobs} or set(matrix.models)
-    return Load(tuple(map(matrix.job_bytes, models)), width=sum(work) / max(work) if any(work) else math.inf)
+    is_divisible = matrix.recipe.is_frozen or not any(work)  # features are computed in pieces
+    return Load(tuple(map(matrix.job_bytes, models)), width=math.inf if is_divisible else sum(work) / max(work))

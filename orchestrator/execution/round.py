@@ -67,10 +67,13 @@ class Round(Generic[JobType]):
         lease: Lease,
         tick: Callable[[int], None],
         holding_back: set[str],
+        *,
+        keeps_workers: bool,
     ) -> None:
         """`holding_back` names the models for whose sake there are fewer slots. The round ends when they are done."""
         self._scene, self._work, self._queue, self._lease = scene, work, queue, lease
         self._tick, self._holding_back = tick, holding_back
+        self._keeps_workers = keeps_workers  # for the next kind of work
         self._has_one_model = len(queue.models()) == 1
         self._workers: dict[str, _Worker[JobType]] = {}
         self._deadline: float | None = None
@@ -78,9 +81,14 @@ class Round(Generic[JobType]):
         self._stillbirths = 0
         self._unfit_nodes: set[str] | None = None  # when it began
         self._is_renewed = False  # it ends early because of a node
+        self._is_ray_alive = True
         self.is_fruitless = True
         self.short_of_memory: set[str] = set()  # the models that were
         self.abort = "it ended without a word"
+
+    @property
+    def has_ended_well(self) -> bool:
+        return not self._queue and self._deadline is None and self._is_ray_alive
 
     def follow(self, scheduler: Scheduler, pool: Pool) -> None:
         scene, demand, next_poll = self._scene, None, 0.0
@@ -124,8 +132,10 @@ class Round(Generic[JobType]):
     def _answer(self, key: str, worker: _Worker[JobType]) -> Order:
         place, queue = worker.place, self._queue
         worker.is_waiting = False
-        if self._deadline or not queue.waiting or worker.is_spoilt:
+        if self._deadline or worker.is_spoilt:
             return self._dismiss(key)
+        if not queue.waiting:
+            return Order("wait") if self._keeps_workers else self._dismiss(key)
         is_being_checked = any(other.is_checking and other.place == place for other in self._workers.values())
         if place.card and not is_being_checked and self._scene.cards.needs_check(place, is_busy=bool(queue.on(place))):
             worker.is_checking = True
@@ -152,8 +162,8 @@ class Round(Generic[JobType]):
     def _workers_wanted(self, pool: Pool) -> int:
         queue, slots = self._queue, self._scene.slots
         if self._deadline or not queue.waiting:
-            return len(queue.running)
-        wanted = min(len(queue), slots.count)
+            return len(self._workers if self._keeps_workers and not self._deadline else queue.running)
+        wanted = slots.count if self._keeps_workers else min(len(queue), slots.count)
         if pool.seats_per_card:  # Ray fills a card's seats before it takes the next card
             cards = min(len(queue), math.ceil(slots.count / slots.trials_per_gpu))
             stranded = [worker.place for worker in self._workers.values() if worker.is_waiting]
@@ -189,7 +199,7 @@ class Round(Generic[JobType]):
                 self._wind_down()
 
     def _note_lost_ray(self) -> None:
-        cause = "Ray stopped while it ran."
+        cause, self._is_ray_alive = "Ray stopped while it ran.", False
         kind = "memory" if self.short_of_memory else "node" if self._scene.slots.is_cluster else "crash"
         for ticket in list(self._queue.running):
             self._settle(ticket, Failure(kind, cause, self.abort))

@@ -1,15 +1,15 @@
-"""Seeing jobs through, round after round. Each round has a Ray and a lease of its own."""
+"""Seeing jobs through, round after round. Each round has a lease of its own, and a new Ray after any trouble."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...data.errors import counted
 from ...training.lease import Lease
 from ..scheduler.messages import Pool
-from ..scheduler.process import Scheduler, scheduling
+from ..scheduler.process import scheduling
 from ..store.study import Study
 from .card_book import CardBook
 from .cluster import Remote
@@ -45,48 +45,58 @@ class Supervisor:
         return self._scene.gave_up
 
     def see_through(
-        self, work: Work[JobType], jobs: Sequence[JobType], tick: Callable[[int], None] = lambda slots: None
+        self,
+        work: Work[JobType],
+        jobs: Sequence[JobType],
+        tick: Callable[[int], None] = lambda slots: None,
+        *,
+        more_follows: bool = False,
     ) -> None:
         """Run the jobs in this order until each has finished or been given up. `tick` hears how many slots there are.
 
         Only a new round fences off workers that can't be reached, so it follows a hang, a lost node or a lost Ray.
+        If `more_follows`, a private Ray and its workers are kept for the next call, or until `close`.
         """
         scene, fruitless_rounds = self._scene, 0
         tickets = [Ticket(job, work.need_bytes(job), rank) for rank, job in enumerate(jobs)]
         queue = JobQueue(tickets, scene.cards, self.clock)
         while queue and not self.signals and not scene.gave_up and self._has_ray():
-            last = self._hold_round(work, queue, tick)
+            last = self._hold_round(work, queue, tick, keeps_workers=more_follows and not self.remote)
             fruitless_rounds = fruitless_rounds + 1 if last.is_fruitless else 0
             if fruitless_rounds == _FRUITLESS_ROUNDS:
                 scene.gave_up = f"Ray could not start any job ({last.abort}). See {self.study.ray_log}."
             self._adjust_slots(queue, last.short_of_memory)
 
-    def _hold_round(self, work: Work[JobType], queue: JobQueue[JobType], tick: Callable[[int], None]) -> Round[JobType]:
+    def close(self) -> None:
+        if self.head_start:
+            self.head_start.close()
+            self.head_start = None
+
+    def _hold_round(
+        self, work: Work[JobType], queue: JobQueue[JobType], tick: Callable[[int], None], *, keeps_workers: bool
+    ) -> Round[JobType]:
         slots = self._scene.slots = self._scene.slots.for_jobs(len(queue))
         lease = Lease.grant(self.study.leases)
         pool = self.remote.pool(slots, lease) if self.remote else slots.private_pool()
-        held = Round(self._scene, work, queue, lease, tick, self._short_of_memory)
+        held = Round(self._scene, work, queue, lease, tick, self._short_of_memory, keeps_workers=keeps_workers)
         try:
-            with self._scheduling(pool) as (scheduler, started):
-                held.follow(scheduler, started)
+            started = self.head_start = self._started(pool)
+            held.follow(started.scheduler, started.pool)
         finally:
+            if not (keeps_workers and held.has_ended_well):
+                self.close()
             held.close()
             self.study.check_still_there()  # whichever write met the move first
         return held
 
-    @contextmanager
-    def _scheduling(self, pool: Pool) -> Iterator[tuple[Scheduler, Pool]]:
-        early, self.head_start = self.head_start, None
+    def _started(self, pool: Pool) -> HeadStart:
+        if self.head_start and self.head_start.pool.can_serve_as(pool):
+            return self.head_start
+        self.close()
         with ExitStack() as stack:
-            if early and early.pool.can_serve_as(pool):
-                stack.callback(early.close)
-                yield early.scheduler, early.pool
-                return
-            if early:
-                early.close()
             scheduler = stack.enter_context(scheduling(self.study.ray_log, on_cluster=bool(pool.cluster)))
             scheduler.send(pool)
-            yield scheduler, pool
+            return HeadStart(scheduler, pool, stack.pop_all())
 
     def _adjust_slots(self, queue: JobQueue[Any], short_of_memory: set[str]) -> None:
         """Run fewer jobs at once after memory has run out, but only until the models that needed it are done."""

@@ -1,20 +1,24 @@
-"""The order of a run's work: the trials, then those that wait for a lead, then the external test set."""
+"""The order of a run's work: any features, the trials, those that wait for a lead, and the external test set."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 
 from ...data.controls import VARIED
 from ...data.errors import counted, some
+from ...training.lease import Lease
 from ..console.live import LiveView
 from ..console.terminal import Terminal
+from ..planning.missing_features import Piece
 from ..planning.planner import Plan
-from ..store.records import Record
+from ..store.records import Failure, Record
 from ..store.results import GrowingResults
 from ..store.trials import Trial
 from .countdown import Countdown
 from .external_scoring import score_all
+from .extraction import extract_all
 from .interrupts import on_interrupt
-from .jobs import Sweep, make_jobs
+from .jobs import Job, Sweep, make_jobs
 from .resources import Slots
 from .supervisor import Supervisor
 from .training_work import TrainingWork
@@ -23,6 +27,7 @@ from .training_work import TrainingWork
 def sweep_through(
     plan: Plan,
     queued: list[Trial],
+    pieces: list[Piece],
     supervisor: Supervisor,
     records: dict[Trial, Record],
     heard: Callable[[Trial, Record], None],
@@ -37,7 +42,9 @@ def sweep_through(
     countdown = Countdown(plan.matrix, make_jobs(plan, queued), records)
     results = GrowingResults(plan.study, plan.matrix, records)
     leads = {trial: lead for trial in queued if (lead := plan.trials[trial].lead)}
-    with on_interrupt(supervisor.signals.append):
+    has_external = plan.matrix.external is not None
+    with on_interrupt(supervisor.signals.append), closing(supervisor):
+        unencoded = extract_all(supervisor, sweep, pieces, terminal)
         with LiveView(terminal, records, queued, countdown) as view:
 
             def changed(trial: Trial, before: Record, after: Record) -> None:
@@ -50,9 +57,12 @@ def sweep_through(
                 results.write_if_due()
 
             work = TrainingWork(sweep, records, changed)
-            supervisor.see_through(work, make_jobs(plan, [trial for trial in queued if trial not in leads]), tick)
+            jobs = make_jobs(plan, [trial for trial in queued if trial not in leads])
+            _fail_without_features(work, jobs, unencoded)
+            jobs = [job for job in jobs if job.model not in unencoded]
+            supervisor.see_through(work, jobs, tick, more_follows=bool(leads) or has_external)
             led = [trial for trial, lead in leads.items() if records[lead].result]
-            supervisor.see_through(work, make_jobs(plan, led), tick)
+            supervisor.see_through(work, make_jobs(plan, led), tick, more_follows=has_external)
         reasons = {}
         for trial in queued:
             if failure := records[trial].failure:
@@ -61,6 +71,14 @@ def sweep_through(
                 waits = f"{trial.strategy} waits for {VARIED.letter} of the same model and fold to finish."
                 reasons[trial] = supervisor.gave_up or waits
         return reasons if supervisor.signals else reasons | score_all(supervisor, sweep, records, terminal)
+
+
+def _fail_without_features(work: TrainingWork, jobs: list[Job], failures: dict[str, Failure]) -> None:
+    if doomed := [job for job in jobs if job.model in failures]:
+        lease = Lease.grant(work.sweep.study.leases)
+        for job in doomed:
+            work.fail(job, failures[job.model], lease)
+        lease.revoke()
 
 
 def _settle_precision(plan: Plan, slots: Slots, terminal: Terminal) -> None:

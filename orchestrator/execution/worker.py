@@ -1,4 +1,4 @@
-"""What a worker does with a job: prove the splits, train, score, and write the trials' folders."""
+"""What a worker does with a job: prove the splits, train, score, and write the trials' folders or features."""
 
 import gc
 import os
@@ -6,53 +6,73 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from ...data.augmentations import Augmentation
-from ...data.cache import PixelCache
-from ...data.dataset import Dataset
 from ...data.files import share
 from ...data.samples import Samples
-from ...training.augmenter import Augmenter
 from ...training.checkpoints import write_tensors
 from ...training.devices import Device, use_cpu, use_gpu
-from ...training.feed import VIEW, Feed
+from ...training.features import Encoder
 from ...training.loop import TrainedTwin, Training, Twin, train
-from ...training.models import load_model
+from ...training.models import frozen_model
+from ...training.recipe import ModelSpec
 from ...training.scoring import score
+from ..planning.missing_features import Piece
+from ..store.feature_files import write_piece
 from ..store.model_files import starting_weights
-from ..store.parquet import prediction_table, read_parquet, write_parquet
+from ..store.parquet import prediction_table, write_parquet
 from ..store.records import Hardware
 from ..store.trials import CHECKPOINT, EXTERNAL, WEIGHTS, Trial
+from .encoding import encode
 from .jobs import Job, Sweep
+from .sources import FeatureSource, PixelSource, Source
 from .trial_writer import TrialWriter
 from .work import Seat
 
 
 def run_job(seat: Seat, sweep: Sweep, job: Job) -> None:
     if not seat.lease.stop_requested():
-        with _device(seat, sweep, job.model) as device:
-            _train(seat, sweep, job, device)
+        with _source(seat, sweep, job.model, sweep.study.images_file) as (source, device):
+            _train(seat, sweep, job, source, device)
 
 
 def score_external(seat: Seat, sweep: Sweep, trial: Trial) -> None:
     matrix, folder = sweep.matrix, sweep.study.trials / trial.folder_name
-    spec, cache = matrix.models[trial.model], sweep.pixel_cache(trial.model)
-    external, rows = _load_dataset(sweep.study.external_file, cache)
-    zeros = np.zeros_like(rows)
-    with _device(seat, sweep, trial.model) as device:
-        logits = score(
-            device.place(load_model(spec, len(matrix.classes), folder / WEIGHTS)),
-            Feed(cache.pixels(), spec, device),
-            np.column_stack([rows, zeros, zeros]),
-            seat.beat_or_stop,
-        )
-    table = prediction_table(trial, external, Samples(np.arange(len(rows)), zeros), logits, matrix.classes)
+    with _source(seat, sweep, trial.model, sweep.study.external_file) as (source, _):
+        images = np.arange(len(source.dataset.labels))
+        originals = Samples(images, np.zeros_like(images))
+        samples = source.table(originals, None)
+        logits = score(source.trained_model(folder / WEIGHTS), source.feed(None), samples, seat.beat_or_stop)
+    table = prediction_table(trial, source.dataset, originals, logits, matrix.classes)
     write_parquet(table, folder / EXTERNAL, seat.lease.folder, mark=matrix.external)
+
+
+def extract_features(seat: Seat, sweep: Sweep, piece: Piece) -> None:
+    spec, pixels = sweep.matrix.models[piece.model], sweep.pixel_cache(piece.model).pixels()
+    with _device(seat, sweep, piece.model) as device:
+        encoder = _encoder(spec, starting_weights(sweep.study, spec), device)
+        features = encode(encoder, piece, pixels, sweep.matrix.settings.matrix.seed, sweep.study, seat.beat_or_stop)
+    write_piece(sweep.feature_cache(piece.model), piece.keys, features, seat.lease.folder)
+
+
+@lru_cache(maxsize=1)  # an encoder's pieces come one after another
+def _encoder(spec: ModelSpec, weights: Path | None, device: Device) -> Encoder:
+    return Encoder(frozen_model(spec, weights), spec, device)
+
+
+@contextmanager
+def _source(seat: Seat, sweep: Sweep, model: str, images_file: Path) -> Iterator[tuple[Source, Device]]:
+    if sweep.matrix.recipe.is_frozen:
+        _encoder.cache_clear()
+        device = use_cpu()  # one thread, so that a head is the same on any seat
+        yield FeatureSource(sweep, model, images_file, device), device
+    else:
+        with _device(seat, sweep, model) as device:
+            yield PixelSource(sweep, model, images_file, device), device
 
 
 @contextmanager
@@ -66,43 +86,30 @@ def _device(seat: Seat, sweep: Sweep, model: str) -> Iterator[Device]:
     torch.cuda.empty_cache()
 
 
-def _train(seat: Seat, sweep: Sweep, job: Job, device: Device) -> None:
-    matrix, first = sweep.matrix, job.twins[0]
-    spec, pixels = matrix.models[job.model], sweep.pixel_cache(job.model)
-    dataset, rows = _load_dataset(sweep.study.images_file, pixels)
-    hardware = _hardware(device, seat)
+def _train(seat: Seat, sweep: Sweep, job: Job, source: Source, device: Device) -> None:
+    matrix, first, dataset = sweep.matrix, job.twins[0], source.dataset
+    spec, hardware = matrix.models[job.model], _hardware(device, seat)
     writers = {twin.trial.id: TrialWriter(seat, sweep, twin, dataset, hardware) for twin in job.twins}
 
-    def table(samples: Samples) -> np.ndarray:
-        return np.column_stack([rows[samples.images], samples.views, dataset.labels[samples.images]])
-
-    @cache
-    def feed_of(augmentation: Augmentation | None) -> Feed:
-        augmenter = None
-        if augmentation:
-            keys = np.zeros(len(pixels), np.uint64)
-            keys[rows] = dataset.keys
-            augmenter = Augmenter(augmentation, matrix.settings.matrix.seed, keys, sweep.study.models)
-        return Feed(pixels.pixels(), spec, device, matrix.recipe.batch_size, augmenter=augmenter)
-
     def twin_of(writer: TrialWriter) -> Twin:
-        strategy, own_set = writer.planned.rule.strategy, writer.planned.augmentation
+        validation_set, test_set = writer.planned.set_of("validation"), writer.planned.set_of("test")
         return Twin(
             key=writer.planned.trial.id,
-            validation=table(writer.split.validation),
-            test=table(writer.split.test),
+            validation=source.table(writer.split.validation, validation_set),
+            test=source.table(writer.split.test, test_set),
             checkpoint=writer.folder / CHECKPOINT,
             report=writer.report,
-            validation_feed=feed_of(own_set if strategy.augments_validation else None),
-            # A clean test part has the paper's views whatever the set, so that sets compare.
-            test_feed=feed_of(None if strategy.has_clean_test else own_set),
+            validation_feed=source.feed(validation_set),
+            test_feed=source.feed(test_set),
         )
 
     def goes_eager(why: str) -> None:
         hardware.eager_because = why
 
-    samples, *others = (table(writer.split.train) for writer in writers.values())
-    if not all(np.array_equal(samples, other) for other in others):
+    fixed, *others = (writer.split.train for writer in writers.values())
+    training_set, renewal = first.set_of("train") if fixed.views.any() else None, first.renewal
+    samples = source.table(fixed, training_set)
+    if not all(np.array_equal(samples, source.table(other, training_set)) for other in others):
         raise ValueError("Trials with different training samples were scheduled as twins.")
     recipe, lead = matrix.recipe, first.lead and matrix.record(sweep.study, first.lead).result
     if lead:
@@ -116,8 +123,10 @@ def _train(seat: Seat, sweep: Sweep, job: Job, device: Device) -> None:
         starting_weights=starting_weights(sweep.study, spec),
         hardware=str(hardware),
         goes_eager=goes_eager,
+        renewed=renewal and (lambda epoch: source.table(renewal.samples_of(fixed, epoch), training_set)),
+        scheduled_epochs=matrix.max_epochs,
     )
-    training_feed = feed_of(first.augmentation if samples[:, VIEW].any() else None)
+    training_feed = source.feed(training_set)
     previous: TrainedTwin | None = None
     for trained in train(training, [twin_of(writer) for writer in writers.values()], training_feed, seat.lease):
         writer = writers[trained.twin.key]
@@ -129,20 +138,13 @@ def _train(seat: Seat, sweep: Sweep, job: Job, device: Device) -> None:
         previous = trained
 
 
-@lru_cache(maxsize=4)  # a worker lives for one round, in which neither file changes its meaning
-def _load_dataset(file: Path, pixels: PixelCache) -> tuple[Dataset, np.ndarray]:
-    """Return the data set, and each image's row in the cache."""
-    images = read_parquet(file)
-    return Dataset(images, has_groups=True), pixels.rows_of(images["content"].tolist())
-
-
 def _hardware(device: Device, seat: Seat) -> Hardware:
     return Hardware(
         device=device.name(),
         precision="bf16" if device.bf16 else "fp32",
-        threads=seat.threads,
+        threads=torch.get_num_threads(),
         trials_on_device=seat.at_once,
-        gpu=seat.card,
+        gpu=seat.card if device.is_gpu else "",
         host=platform.node(),
         pid=os.getpid(),
     )

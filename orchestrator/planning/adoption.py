@@ -7,6 +7,7 @@ from ...data.errors import InputError, counted
 from ...data.files import remove_leftovers
 from ...data.splitting.leaks import leak_of
 from ...training.lease import Lease
+from ..store.feature_files import absorb_leftovers, feature_cache
 from ..store.matrix import Matrix
 from ..store.parquet import read_predictions, write_parquet, write_predictions, write_samples
 from ..store.records import Record, Result, results_of
@@ -22,6 +23,8 @@ def adopt(plan: Plan, say: Callable[[str], None], *, may_set_aside: bool) -> dic
     Lease.revoke_all(study.leases)  # first, in case workers outlived their driver
     for folder in (study.root, study.cache, study.models, study.splits):
         remove_leftovers(folder)
+    for spec in matrix.models.values():
+        absorb_leftovers(feature_cache(study, spec, matrix.recipe.precision))
     leaving = displaced(study, matrix)
     if change := describe_change(Matrix.load(study), matrix, leaving):
         if not may_set_aside:

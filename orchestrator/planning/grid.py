@@ -16,7 +16,9 @@ def grid(settings: Settings, folds: int) -> list[Trial]:
         strategy = STRATEGIES[letter]
         if budget == WHOLE_BUDGET or strategy.takes_budgets:
             arms.append((letter, set_name if strategy.is_augmented else PAPER_AUGMENTATION, budget))
-    arms += [(letter, sets[0], WHOLE_BUDGET) for letter, control in CONTROLS.items() if control.name in chosen.controls]
+    for letter, control in CONTROLS.items():
+        if control.name in chosen.controls:
+            arms += [(letter, name, WHOLE_BUDGET) for name in (sets if control.runs_with_each_set else sets[:1])]
     others = list(product(chosen.models, range(1, chosen.repeats + 1), range(1, folds + 1)))
     return [
         Trial(letter, model, fold, repeat, augmentation=set_name, budget=budget)

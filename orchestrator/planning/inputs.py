@@ -87,8 +87,9 @@ def _models(
     """Return the models, and the sizes to decode the images at."""
     training, names = settings.training, settings.matrix.models
     problems += [
-        f"training.weights: {name!r} is not in matrix.models.{nearest(name, names)}"
-        for name in training.weights
+        f"training.{setting}: {name!r} is not in matrix.models.{nearest(name, names)}"
+        for setting in ("weights", "arguments")
+        for name in getattr(training, setting)
         if name not in names
     ]
     if problems:  # the sizes and weights may not be the ones that were meant: check all else, but fetch nothing
@@ -99,9 +100,9 @@ def _models(
             try:
                 models[name] = stored_model(study, name, training)
             except FetchError as error:
-                cure = "Name a local file under [training.weights], or set training.pretrained = false."
+                cure = "Name a local file or folder under [training.weights], or set training.pretrained = false."
                 raise InputError(f"{error} {cure}") from error
-    if SMALL_CNN in models and training.pretrained and not models[SMALL_CNN].weights:
+    if SMALL_CNN in models and training.pretrained and training.layers == "all" and not models[SMALL_CNN].weights:
         notes.append(f"{SMALL_CNN} has no pretrained weights: it trains from scratch.")
     # A tiny size still finds the images that can't be decoded.
     return models, sorted({spec.image_size for spec in models.values()}) if sizes_are_sure and models else [8]

@@ -8,9 +8,10 @@ from ...data.augmentations import Augmentation
 from ...data.controls import CONTROLS, EVERY_STRATEGY, VARIED, Control
 from ...data.dataset import Dataset
 from ...data.files import digest, seed_from
+from ...data.renewal import FROZEN_DRAWS, Renewal
 from ...data.splitting.split_rules import Budget, SplitRule
 from ...data.splitting.splits import stored_deals, stored_with_views
-from ...data.strategies import VIEWS, WHOLE_BUDGET, Strategy
+from ...data.strategies import PARTS, VIEWS, WHOLE_BUDGET, Strategy
 from ...training.recipe import ModelSpec, Recipe
 from ..store.trials import Trial
 from .inputs import Inputs
@@ -25,6 +26,13 @@ class PlannedTrial:
     seed: int
     training: str  # a digest of all that decides its training steps, so twins have the same
     lead: Trial | None  # for one with no validation part, the trial whose kept epoch it trains to
+    renewal: Renewal | None  # if its training views change with each epoch
+
+    def set_of(self, part: str) -> Augmentation | None:
+        """Return the set that the part's views are of. A clean test part has the paper's, so that sets compare."""
+        strategy = self.rule.strategy
+        has_copies = (strategy.augments_training, strategy.augments_validation, not strategy.has_clean_test)
+        return self.augmentation if has_copies[PARTS.index(part)] else None
 
     def samples_in(self, part: str) -> int:
         return self.counts[f"{part}_samples"]
@@ -58,21 +66,26 @@ def plan_trials(trials: list[Trial], inputs: Inputs) -> dict[Trial, PlannedTrial
         identified = replace(trial, id=_identity(views, inputs.models[trial.model], recipe, seed))
         lead = planned[replace(trial, strategy=VARIED.letter)].trial if control and control.is_led else None
         trained_set = own_set.chosen if own_set and samples.trains_on_copies else None
+        renewal = None
+        if control and control.renews_views:
+            draws = min(FROZEN_DRAWS, recipe.max_epochs) if recipe.is_frozen else recipe.max_epochs
+            renewal = Renewal(own_set.copies if own_set else None, draws, seed)
         planned[trial] = PlannedTrial(
             trial=identified,
             rule=rule,
             counts=samples.counts,
             augmentation=own_set,
             seed=seed,
-            training=digest(samples.training_digest, trained_set, trial.model, seed, lead and lead.id),
+            training=digest(samples.training_digest, trained_set, trial.model, seed, lead and lead.id, bool(renewal)),
             lead=lead,
+            renewal=renewal,
         )
     return {each.trial: each for each in planned.values()}
 
 
 def _identity(samples: str, spec: ModelSpec, recipe: Recipe, seed: int) -> str:
     """Hash all that decides a result. Any change here sets every stored trial aside."""
-    return digest(samples, spec.name, spec.image_size, spec.mean, spec.std, spec.weights, recipe.identity, seed)
+    return digest(samples, *spec.identity, recipe.identity, seed)
 
 
 def _sampled(dataset: Dataset, rule: SplitRule) -> _Sampled:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.controls import CONTROLS, VARIED
-from ...data.errors import counted
+from ...data.errors import counted, some
 from ...data.files import digest
 from ...data.parallel import Track
 from ...data.splitting.splits import missing_classes
 from ...data.strategies import TEST, UNAUGMENTED
+from ...training.recipe import Recipe
 from ..config.settings import BUDGETED, Settings
 from ..config.settings_file import read_settings
 from ..store.matrix import Matrix
@@ -54,6 +55,10 @@ def make_plan(study: Study, track: Track) -> Plan:
     problems: list[str] = []
     inputs = checked_inputs(study, read_settings(study.settings_file, problems), problems, notes, track)
     settings, dataset = inputs.settings, inputs.dataset
+    if ignored := [
+        name for name in settings.training.unused if getattr(settings.training, name) != getattr(Recipe, name)
+    ]:
+        notes.append(f"A frozen encoder's head chooses its own steps, so training.{', '.join(ignored)} is not used.")
     planned = plan_trials(_wanted_trials(inputs, notes), inputs)
     matrix = Matrix(
         trials=list(planned),
@@ -115,6 +120,13 @@ def _warnings(inputs: Inputs) -> list[str]:
             where = f"In repeat {repeat}, some" if len(deals) > 1 else "Some"
             more = f"; and {len(gaps) - 3} more" if len(gaps) > 3 else ""
             warnings.append(f"{where} parts lack a class that too few units have: {'; '.join(gaps[:3])}{more}.")
+    if inputs.settings.training.layers == "head" and (
+        untrained := [n for n, s in inputs.models.items() if not s.weights]
+    ):
+        warnings.append(
+            f"{some(untrained)} would be frozen with random weights, which see little. "
+            'Use a pretrained model, or set training.layers = "all".'
+        )
     if inputs.summary.copies:
         warnings.append(
             f"The images include copies, so {UNAUGMENTED.letter} is not truly unaugmented. "

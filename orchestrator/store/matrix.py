@@ -69,7 +69,8 @@ class Matrix:
         return {spec.image_size for spec in self.models.values()}
 
     def job_bytes(self, model: str) -> float:
-        return self.models[model].job_bytes(self.recipe.batch_size)
+        spec = self.models[model]
+        return spec.frozen_bytes() if self.recipe.is_frozen else spec.job_bytes(self.recipe.batch_size)
 
     def record(self, study: Study, trial: Trial, live_lease: str | None = None) -> Record:
         return read_record(study.trials / trial.folder_name, self.max_epochs, live_lease)

@@ -88,7 +88,8 @@ def run_content(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> 
 def _params(matrix: Matrix, trial: Trial, test_set: str, record: Record) -> dict[str, Any]:
     """Leave out what can change while the trial stays the same, since a param can't."""
     spec, settings = matrix.models[trial.model], matrix.settings
-    params = settings.training.model_dump(mode="json", exclude={"weights", *CHANGEABLE_SETTINGS}) | trial.axes
+    unlogged = {"weights", "arguments", *CHANGEABLE_SETTINGS, *settings.training.unused}
+    params = settings.training.model_dump(mode="json", exclude=unlogged) | trial.axes
     params |= {
         "test_set": test_set,
         "way": f"{trial.strategy} {test_set}",

@@ -8,6 +8,7 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from ...data.files import write_json
+from ...training.architectures import Architecture
 from ...training.kept_model import KeptModel
 
 _LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pandas", "pillow", "tifffile", "imagecodecs")
@@ -19,7 +20,9 @@ def add_pyfunc_flavor(kept: KeptModel) -> None:
     pyfunc.add_to_model(model, KeptModel.__module__, conda_env="conda.yaml", python_env="python_env.yaml")
     model.save(str(kept.folder / "MLmodel"))
     # Without augsweep: on a package index that name would be a stranger's.
-    (kept.folder / "requirements.txt").write_text("".join(f"{name}=={version(name)}\n" for name in _LIBRARIES))
+    own = [Architecture.from_json(kept.spec.architecture).library] if kept.spec.architecture else []
+    pins = [f"{name}=={version(name)}\n" for name in dict.fromkeys([*_LIBRARIES, *own])]
+    (kept.folder / "requirements.txt").write_text("".join(pins))
     # JSON is YAML too.
     python, listed = platform.python_version(), ["-r requirements.txt"]
     write_json(kept.folder / "python_env.yaml", {"python": python, "dependencies": listed})

@@ -10,7 +10,7 @@ from augsweep.orchestrator import export, plan, predict, run, screen
 from augsweep.training.devices import use_cpu
 from augsweep.training.processor import cpu_has_bf16
 from augsweep.training.recipe import Recipe
-from augsweep.training.weights import prepare_model
+from augsweep.training.weights import Origin, prepare_model
 from helpers import trial_files, write_study
 
 
@@ -25,7 +25,7 @@ from helpers import trial_files, write_study
     ],
 )
 def test_only_models_with_large_products_want_bf16(tmp_path, name, size, gains):
-    spec = prepare_model(name, size, False, None, tmp_path)
+    spec = prepare_model(name, size, Origin(pretrained=False), tmp_path)
     assert (spec.wants_cpu_bf16(Recipe()), spec.wants_cpu_bf16(Recipe(precision="fp32"))) == (gains, False)
 
 

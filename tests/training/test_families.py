@@ -18,7 +18,7 @@ from augsweep.training.kept_model import KeptModel
 from augsweep.training.lease import Lease
 from augsweep.training.loop import Training, Twin, train
 from augsweep.training.recipe import Recipe
-from augsweep.training.weights import prepare_model
+from augsweep.training.weights import Origin, prepare_model
 from helpers import noise
 
 SMALLEST = [
@@ -59,7 +59,7 @@ def test_a_published_file_is_trained_from_kept_and_predicts(name, monkeypatch):
         monkeypatch.setenv("TORCH_HOME", scratch)
         folder, size = Path(scratch), 224 if name in ("maxvit_t", "vit_b_32") else 80
         published = publish(name, folder)
-        spec = prepare_model(f"torchvision/{name}", size, True, None, folder)
+        spec = prepare_model(f"torchvision/{name}", size, Origin(), folder)
         start = folder / f"{spec.weights}.safetensors"
         assert all(torch.equal(tensor, published[key]) for key, tensor in read_tensors(start).items() if tensor.ndim)
 

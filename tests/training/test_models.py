@@ -14,7 +14,7 @@ from augsweep.training.models import build_model, describe, head_keys
 from augsweep.training.recipe import PAPER_MODELS, Recipe
 from augsweep.training.scoring import score
 from augsweep.training.step import Step
-from augsweep.training.weights import prepare_model
+from augsweep.training.weights import Origin, prepare_model
 from helpers import noise
 
 OTHERS = ["small_cnn", "timm/mobilenetv3_small_100.lamb_in1k", "timm/test_vit", "torchvision/regnet_x_400mf"]
@@ -51,7 +51,7 @@ def test_pretrained_features_equal_torchvisions_own(name, tmp_path, monkeypatch)
             torch.nn.init.kaiming_normal_(module.weight)  # so that the input still shows at the far end
     (tmp_path / "hub/checkpoints").mkdir(parents=True)
     torch.save(published.state_dict(), tmp_path / "hub/checkpoints" / weights.url.rpartition("/")[2])
-    spec = prepare_model(name, 80, True, None, tmp_path)
+    spec = prepare_model(name, 80, Origin(), tmp_path)
     ours = build_model(spec, 2, 0, tmp_path / f"{spec.weights}.safetensors")
     theirs = torchvision.models.get_model(name, weights=weights).eval()
     ours.fc = theirs.fc = torch.nn.Identity()
@@ -67,13 +67,14 @@ def test_a_local_file_gives_the_body_in_either_format(tmp_path):
     save_file(state, tmp_path / "a.safetensors")
     torch.save({"state_dict": {f"module.{key}": tensor for key, tensor in state.items()}}, tmp_path / "b.pth")
     [spec] = {
-        prepare_model("timm/test_resnet", 32, True, tmp_path / name, tmp_path) for name in ("a.safetensors", "b.pth")
+        prepare_model("timm/test_resnet", 32, Origin(path=tmp_path / name), tmp_path)
+        for name in ("a.safetensors", "b.pth")
     }
     built = build_model(spec, 4, 0, tmp_path / f"{spec.weights}.safetensors").state_dict()
     assert head_keys(spec) == {"fc.weight", "fc.bias"}
     assert all(torch.equal(built[key], state[key]) for key in state.keys() - head_keys(spec))
     with pytest.raises(InputError, match="don't fit squeezenet1_1"):
-        prepare_model("squeezenet1_1", 32, True, tmp_path / "b.pth", tmp_path)
+        prepare_model("squeezenet1_1", 32, Origin(path=tmp_path / "b.pth"), tmp_path)
 
 
 def test_a_weights_file_runs_no_code(tmp_path):
@@ -83,7 +84,7 @@ def test_a_weights_file_runs_no_code(tmp_path):
 
     torch.save({"weight": Payload()}, tmp_path / "payload.pth")
     with pytest.raises(InputError, match="plain state dict"):
-        prepare_model("small_cnn", 16, True, tmp_path / "payload.pth", tmp_path)
+        prepare_model("small_cnn", 16, Origin(path=tmp_path / "payload.pth"), tmp_path)
     assert not (tmp_path / "ran").exists()
 
 
@@ -94,9 +95,9 @@ def test_weights_that_cannot_be_fetched_are_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
     with pytest.raises(FetchError, match="could not be fetched: no route"):
-        prepare_model("squeezenet1_1", 32, True, None, tmp_path)
+        prepare_model("squeezenet1_1", 32, Origin(), tmp_path)
     with pytest.raises(InputError, match="could not be fetched"):
-        prepare_model("timm/mnasnet_075", 32, True, None, tmp_path)
+        prepare_model("timm/mnasnet_075", 32, Origin(), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -111,4 +112,4 @@ def test_weights_that_cannot_be_fetched_are_an_error(tmp_path, monkeypatch):
 )
 def test_unusable_models_are_refused(tmp_path, name, size, message):
     with pytest.raises(InputError, match=message):
-        prepare_model(name, size, False, None, tmp_path)
+        prepare_model(name, size, Origin(pretrained=False), tmp_path)
