@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The GPU tests and benchmarks, the most valuable first. The usual stages end within ten minutes.
-#   benchmarks/gpu.sh [STAGE...]    stages: graphs epochs overlap tests augmentations compile
+#   benchmarks/gpu.sh [STAGE...]    stages: graphs epochs encoder overlap tests augmentations compile
 # It installs nothing. It needs torch, torchvision, safetensors, pandas and pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -31,13 +31,14 @@ has() {
 }
 
 tests=(-m pytest -q --tb=short --confcutdir tests/gpu tests/gpu)
-[ $# -gt 0 ] || set -- graphs epochs overlap tests augmentations
+[ $# -gt 0 ] || set -- graphs epochs encoder overlap tests augmentations
 for stage; do
     echo "== $stage"
     case $stage in
-        graphs) within 90 "${tests[@]}" -k 'steps_match or passes_its_check' ;;
+        graphs) within 80 "${tests[@]}" -k 'steps_match or passes_its_check' ;;
         epochs) within 130 benchmarks/epochs.py ;;
-        overlap) within 190 benchmarks/overlap.py ;;
+        encoder) within 40 benchmarks/encoder.py ;;
+        overlap) within 170 benchmarks/overlap.py ;;
         tests) within 100 "${tests[@]}" -k 'not steps_match and not passes_its_check' ;;
         augmentations)
             if has kornia timm; then
@@ -46,7 +47,7 @@ for stage; do
                 echo "-- Skipped: it needs kornia and timm."
             fi
             ;;
-        compile) within 570 benchmarks/epochs.py --compile ;;
+        compile) within 420 benchmarks/epochs.py --compile && within 150 benchmarks/encoder.py --compile ;;
         *) echo "There is no stage $stage." && exit 2 ;;
     esac
 done

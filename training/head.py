@@ -16,7 +16,9 @@ from .recipe import HEAD_STEPS_PER_EPOCH, Recipe
 
 _LEAST_BATCH, _MOST_BATCH = 8, 1024
 _DECAY = 0.02  # the share by which a step at the full rate shrinks the weights
-_RATE = 0.3  # over the root of the feature count, so that a step moves the logits alike on any encoder
+# A step must move the logits alike on any encoder. Few features vary apart, so their rate falls with the root of
+# their number. Many vary together, so theirs falls with the number itself.
+_RATE_OF_FEW, _RATE_OF_MANY = 0.3, 7.0
 _LEAST_SPREAD = 0.1  # of the mean one, so that a feature that hardly varies in training is not blown up
 _CHUNK_ROWS = 1024
 
@@ -80,7 +82,7 @@ def load_head(file: Path) -> Head:
 
 def head_recipe(recipe: Recipe, samples: int, features: int) -> Recipe:
     """Return the steps that suit any head. An epoch has about as many whatever the number of samples."""
-    rate = _RATE / math.sqrt(features)
+    rate = min(_RATE_OF_FEW / math.sqrt(features), _RATE_OF_MANY / features)
     return replace(
         recipe,
         optimizer="adamw",

@@ -20,11 +20,13 @@ from augsweep.training import graphs, loop, timing
 from augsweep.training.augmenter import Augmenter
 from augsweep.training.cards import check_cards, visible_cards
 from augsweep.training.checkpoints import snapshot
-from augsweep.training.devices import Device, borrowing_torch, use_gpu
+from augsweep.training.devices import Device, borrowing_torch, use_cpu, use_gpu
+from augsweep.training.features import Encoder
 from augsweep.training.feed import Feed
 from augsweep.training.graphs import fastest_stepper
 from augsweep.training.lease import Lease, StoppedError
-from augsweep.training.models import build_model, construct, describe
+from augsweep.training.models import build_model, construct, describe, frozen_model
+from augsweep.training.optimizers import Optimizer
 from augsweep.training.recipe import PAPER_MODELS, Recipe
 from augsweep.training.step import Step, batch_bounds
 
@@ -88,9 +90,39 @@ def trained(folder, spec, recipe, pixels, parts, seed=0, stop_after=None):
         return outcome
 
 
-def test_a_resumed_trial_matches_an_unbroken_one(tmp_path, monkeypatch):
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_graph_follows_the_schedule(optimizer):
+    spec, recipe = describe("small_cnn", 32), replace(EXACT, optimizer=optimizer, schedule="cosine")
+    eager, _ = stepped(build_model(spec, 2, 0, None), spec, recipe, graphed=False)
+    graphed, heard = stepped(build_model(spec, 2, 0, None), spec, recipe, graphed=True)
+    assert heard == [] and graphed["steps"] == 3
+    torch.testing.assert_close(graphed, eager)
+
+
+def test_a_planted_rate_that_the_graph_freezes_is_caught(monkeypatch):
+    def counted_in_python(optimizer):
+        optimizer._steps.add_(1)
+        optimizer.calls = getattr(optimizer, "calls", 0) + 1
+        return 0.01 / optimizer.calls
+
+    monkeypatch.setattr(Optimizer, "_next_rate", counted_in_python)
+    with pytest.raises(AssertionError):
+        test_a_graph_follows_the_schedule("sgd")
+
+
+def test_an_encoder_gives_the_cpus_features():
+    spec, (pixels, samples) = describe("torchvision/resnet18", 32), random_data(21, 32)
+    on_cpu, on_card = (
+        Encoder(frozen_model(spec, None), spec, device).features(pixels, samples[:, 0], samples[:, 1])
+        for device in (use_cpu(), use_gpu(Recipe(precision="fp32")))
+    )
+    np.testing.assert_allclose(on_card, on_cpu, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("modern", [{}, {"optimizer": "adamw", "schedule": "cosine"}])
+def test_a_resumed_trial_matches_an_unbroken_one(tmp_path, monkeypatch, modern):
     monkeypatch.setattr(loop, "HEARTBEAT_SECONDS", 0)
-    spec, recipe = describe("googlenet", 64), replace(EXACT, keep="last")
+    spec, recipe = describe("googlenet", 64), replace(EXACT, keep="last", **modern)
     pixels, samples = random_data(47, 64)
     unbroken = trained(tmp_path / "unbroken", spec, recipe, pixels, [samples] * 3)
     assert trained(tmp_path / "broken", spec, recipe, pixels, [samples] * 3, stop_after=8) is None

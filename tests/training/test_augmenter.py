@@ -171,5 +171,5 @@ def test_a_function_whose_views_would_not_be_fixed_is_refused(body, message):
 
 def test_the_views_of_stored_trials_do_not_move_with_kornia():
     """Raise Kornia's bound only while this passes. The values are the corners and middles of two views."""
-    views = made(0, np.array([1, 2]), **EVERYTHING)
+    views = made(0, np.array([1, 2]), **EVERYTHING | {"trivial_augment": 0})
     assert views[:, ::9, ::9].ravel().tolist() == pytest.approx(STORED_PIXELS, abs=1)

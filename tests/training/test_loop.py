@@ -110,6 +110,16 @@ def test_a_resumed_trial_equals_an_unbroken_one_bit_for_bit(tmp_path, stop_after
     assert outcomes == unbroken
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("stop_after", [2, 9, 15])
+def test_a_schedule_resumes_bit_for_bit(tmp_path, optimizer, stop_after):
+    recipe = replace(RECIPE, optimizer=optimizer, schedule="cosine")
+    assert run(tmp_path / "broken", recipe=recipe, stop_after=stop_after) == {}
+    assert (
+        run(tmp_path / "broken", recipe=recipe) == run(tmp_path / "unbroken", recipe=recipe) != run(tmp_path / "plain")
+    )
+
+
 def test_in_bf16_too_twins_and_resumed_trials_agree_bit_for_bit(tmp_path):
     together = run(tmp_path / "together", bf16=True)
     assert run(tmp_path / "solo", ["second"], stop_after=9, bf16=True) == {}
