@@ -1,6 +1,6 @@
 """What an analysis is given: a study's design, and its finished trials as tables."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..data.augmentations import Augmentation
-from ..data.controls import EVERY_STRATEGY
-from ..data.dataset_summary import DatasetSummary
+from ..data.controls import CONTROLS, EVERY_STRATEGY
+from ..data.dataset_summary import EXTERNAL_SET, UNNAMED_SET, DatasetSummary
 from ..data.strategies import PAPER_AUGMENTATION, WHOLE_BUDGET
 from ..training.recipe import ModelSpec, Recipe
+from .stats.cases import Cases
+from .stats.metrics import Metric, Scoring
 
 
 class Arm(NamedTuple):
@@ -37,20 +39,32 @@ class Design:
     is_split_by_unit: bool
     budget_samples: int  # that each budget is filled up to
     one_per_family: bool
+    scoring: Scoring
+    is_split_by_site: bool = False
+    breakdowns: tuple[str, ...] = ()  # the columns that the user asked for
+
+    def chance(self, majority_share: float) -> float:
+        return self.scoring.chance(majority_share, len(self.classes))
 
     @property
-    def positive_index(self) -> int | None:
-        return None if self.positive is None else self.classes.index(self.positive)
+    def headline_metrics(self) -> list[str]:
+        """Return the four metrics that are shown side by side, the primary one first."""
+        return list(dict.fromkeys([self.scoring.metric, self.validation_metric, "sensitivity", "specificity", "auc"]))
+
+    @property
+    def validation_metric(self) -> Metric:
+        """Return the metric nearest to the primary one that every epoch has."""
+        return "accuracy" if self.scoring.metric == "accuracy" else "balanced_accuracy"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     name: str
     design: Design
-    images: pd.DataFrame  # path, label, unit
+    images: pd.DataFrame  # path, label, unit, any site, and the manifest's columns
     planned: pd.DataFrame  # a row for each trial, finished or not: its axes
-    runs: pd.DataFrame  # results.csv
-    trials: pd.DataFrame  # a row for each finished trial: its axes, leak counts and library versions
+    runs: pd.DataFrame  # results.csv, and val_balanced_accuracy
+    trials: pd.DataFrame  # a row for each finished trial: its axes, leak counts, thresholds and library versions
     epochs: pd.DataFrame  # a row for each of their epochs
     # These give path, view, repeat, fold and logit_CLASS. They are functions, so that one table is in memory at a time.
     predictions: Callable[[Arm], pd.DataFrame]
@@ -83,7 +97,38 @@ class Evidence:
 
     @property
     def units(self) -> np.ndarray:
-        return pd.factorize(self.images["unit"])[0]
+        """Number what counts as independent evidence for each image."""
+        return self.sites if self.design.is_split_by_site else pd.factorize(self.images["unit"])[0]
+
+    @property
+    def sites(self) -> np.ndarray:
+        return pd.factorize(self.images["site"])[0]
+
+    def cases(self, arm: Arm) -> Cases:
+        return Cases.from_table(self.predictions(arm), self.images, self.design.classes)
+
+    def clustered(self, cases: Cases, strategy: str) -> Cases:
+        """Take sites for the units where the score is about unseen sites."""
+        is_by_site = self.design.is_split_by_site or (strategy in CONTROLS and CONTROLS[strategy].splits_by_site)
+        return replace(cases, unit=self.sites[cases.image]) if is_by_site else cases
+
+    @property
+    def external_sets(self) -> dict[str, pd.DataFrame]:
+        """Return each external set's images, by its name."""
+        if (images := self.external_images) is None:
+            return {}
+        if EXTERNAL_SET not in images:
+            return {UNNAMED_SET: images}
+        return {str(name): own.reset_index(drop=True) for name, own in images.groupby(EXTERNAL_SET, sort=False)}
+
+    def external_cases(self, arm: Arm) -> Iterator[tuple[str, pd.DataFrame, Cases]]:
+        """Yield the name, images and cases of each external set that the arm has been scored on."""
+        if self.external_images is None or (scored := self.external_predictions(arm)).empty:
+            return
+        for name, images in self.external_sets.items():
+            own = scored[scored["path"].isin(images["path"])].astype({"path": "category"})
+            own = own.assign(path=own["path"].cat.remove_unused_categories())
+            yield name, images, Cases.from_table(own, images, self.design.classes)
 
     @property
     def finished_count(self) -> int:

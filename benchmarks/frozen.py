@@ -126,12 +126,10 @@ def main() -> None:
         runs = pd.read_csv(study.results_file).query("repeat > 1")
         own = runs.query("strategy == 'C' and test_set == 'original'")
         fits = runs.groupby([runs["strategy"].replace({"A": "B", "D": "C"}), "repeat", "fold"])["train_seconds"].max()
-        print(
-            f"5 more repeats: {ours:.0f} s, of which fitting {fits.sum() / usable_cores():.0f} s; the script {theirs:.0f} s"
-        )
-        print(
-            f"accuracy of C in those: {np.average(own['accuracy'], weights=own['test_samples']):.3f}; the script {accuracy:.3f}"
-        )
+        fitting = fits.sum() / usable_cores()
+        print(f"5 more repeats: {ours:.0f} s, of which fitting takes {fitting:.0f} s; the script's: {theirs:.0f} s")
+        own_accuracy = np.average(own["accuracy"], weights=own["test_samples"])
+        print(f"accuracy of C in those: {own_accuracy:.3f}; the script's: {accuracy:.3f}")
 
 
 if __name__ == "__main__":

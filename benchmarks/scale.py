@@ -120,16 +120,32 @@ def measure_memory(root: Path) -> None:
     print(f"  the pixel cache is {(study / 'cache/pixels-64.u8').stat().st_size / 1e6:.0f} MB")
 
 
+def measure_frozen(root: Path) -> None:
+    """Run all 55 runs on a frozen encoder whose features outweigh everything else, at two sizes."""
+    for images in (10_000, 100_000):
+        write_images(root / f"images-{images}", images)
+        settings = {
+            "data": {"images": f"../images-{images}", "families": "off"},
+            "matrix": {"models": ["small_cnn"]},
+            "training": {"layers": "head", "image_size": 32},
+        }
+        (study := root / f"study-{images}").mkdir()
+        (study / "study.toml").write_text(settings_text(settings))
+        timed(f"run, frozen, {images:,} images", AUGSWEEP, "run", study)
+        print(f"  the features are {next(study.glob('cache/*.f32')).stat().st_size / 1e6:.0f} MB")
+
+
 def main() -> None:
     cases = {"paper": (11_759, 4, 1), "images": (120_000, 1, 1), "runs": (1_200, 4, 10)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(cases), help=f"of {', '.join(cases)}")
+    parser.add_argument("cases", nargs="*", default=[*cases, "frozen"], help=f"of {', '.join(cases)}, frozen")
     parser.add_argument("--keep", type=Path, help="leave the studies in this folder")
     options = parser.parse_args()
     timed("--help", AUGSWEEP, "--help")
     with tempfile.TemporaryDirectory() as scratch:
         for case in options.cases:
-            measure(root := (options.keep or Path(scratch)) / case, *cases[case])
+            root = (options.keep or Path(scratch)) / case
+            measure(root, *cases[case]) if case in cases else measure_frozen(root)
             if case == "images":
                 measure_memory(root)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .stain import Normalisation
 from .strategies import VIEWS
 
 Fill = Literal["mirror", "black", "white"]
@@ -20,18 +21,19 @@ class Declaration:
     least: float | None = None
     most: float | None = None
     view: int | None = None  # the paper's view that a flip or turn makes
+    prose: str = ""  # what follows "with random" in a paper, with a field for its value
 
 
 def _declared(default: Any, declaration: Declaration) -> Any:
     return field(default=default, metadata={Declaration: declaration})
 
 
-def _turn(description: str, *, view: int) -> Any:
-    return _declared(False, Declaration(description, example=True, view=view))
+def _turn(description: str, prose: str, *, view: int) -> Any:
+    return _declared(False, Declaration(description, example=True, view=view, prose=prose))
 
 
-def _strength(description: str, *, usual: float, most: float) -> Any:
-    return _declared(0.0, Declaration(description, example=usual, least=0, most=most))
+def _strength(description: str, prose: str, *, usual: float, most: float) -> Any:
+    return _declared(0.0, Declaration(description, example=usual, least=0, most=most, prose=prose))
 
 
 @dataclass(frozen=True)
@@ -42,22 +44,50 @@ class Augmentation:
     """
 
     copies: int = _declared(VIEWS - 1, Declaration("of each image, beside the original", VIEWS - 1, least=1, most=100))
-    flip: bool = _turn("left to right", view=4)
-    vertical_flip: bool = _turn("top to bottom", view=6)
-    half_turn: bool = _turn("by 180 degrees", view=2)
-    quarter_turn: bool = _turn("by 90, 180 and 270 degrees", view=1)
-    shift: float = _strength("by whole pixels, up to this share of the side", usual=0.1, most=0.5)
-    rotate: float = _strength("by up to this many degrees either way", usual=180.0, most=180)
-    crop: float = _strength("crop or pad the side by up to this share, then resize", usual=0.2, most=0.9)
+    normalise: Normalisation = _declared("", Declaration('the stain of every image, first; or "reinhard"', "macenko"))  # noqa: RUF009
+    flip: bool = _turn("left to right", "horizontal flips", view=4)
+    vertical_flip: bool = _turn("top to bottom", "vertical flips", view=6)
+    half_turn: bool = _turn("by 180 degrees", "half turns", view=2)
+    quarter_turn: bool = _turn("by 90, 180 and 270 degrees", "quarter turns", view=1)
+    shift: float = _strength(
+        "by whole pixels, up to this share of the side", "shifts of up to {:.0%}", usual=0.1, most=0.5
+    )
+    rotate: float = _strength(
+        "by up to this many degrees either way", "rotations of up to {:g} degrees", usual=180.0, most=180
+    )
+    crop: float = _strength(
+        "crop or pad the side by up to this share, then resize", "crops of up to {:.0%}", usual=0.2, most=0.9
+    )
     fill: Fill = _declared("mirror", Declaration('what those three uncover; or "black", "white"', "mirror"))  # noqa: RUF009
-    stain: float = _strength("up to this share more or less haematoxylin, and eosin", usual=0.3, most=1)
-    channel_brightness: float = _strength("the same for red, green and blue", usual=0.1, most=1)
-    colour_jitter: float = _strength("the same for brightness, contrast and saturation, and hue", usual=0.2, most=1)
-    blur: float = _strength("Gaussian, with a deviation up to this share of the side", usual=0.01, most=0.1)
-    erase: float = _strength("a rectangle of up to this share of the area", usual=0.2, most=0.9)
-    trivial_augment: float = _strength("one of 14 changes at random, up to this share of its range", usual=1.0, most=1)
+    stain: float = _strength(
+        "up to this share more or less haematoxylin, and eosin",
+        "changes in each stain of up to {:.0%}",
+        usual=0.3,
+        most=1,
+    )
+    channel_brightness: float = _strength(
+        "the same for red, green and blue", "changes in each colour of up to {:.0%}", usual=0.1, most=1
+    )
+    colour_jitter: float = _strength(
+        "the same for brightness, contrast and saturation, and hue", "colour jitter of up to {:.0%}", usual=0.2, most=1
+    )
+    blur: float = _strength(
+        "Gaussian, with a deviation up to this share of the side",
+        "blur of up to {:.1%} of the side",
+        usual=0.01,
+        most=0.1,
+    )
+    erase: float = _strength(
+        "a rectangle of up to this share of the area", "erasing of up to {:.0%}", usual=0.2, most=0.9
+    )
+    trivial_augment: float = _strength(
+        "one of 14 changes at random, up to this share of its range",
+        "changes by TrivialAugment at {:.0%} of its range",
+        usual=1.0,
+        most=1,
+    )
     # Workers get "DIGEST:NAME", of the study's own copy of the file.
-    function: str = _declared("", Declaration("your own, applied last", "mine.py:name"))
+    function: str = _declared("", Declaration("your own, applied last", "mine.py:name", prose="changes of our own"))
 
     @property
     def chosen(self) -> dict[str, Any]:
@@ -88,9 +118,30 @@ def in_words(augmentation: Augmentation | None) -> str:
     named = [
         name.replace("_", " ") + ("" if value is True else f" {value}")
         for name, value in augmentation.chosen.items()
-        if name != "copies"
+        if name not in ("copies", "normalise")
     ]
-    return f"{augmentation.copies} {'copy' if augmentation.copies == 1 else 'copies'} with {', '.join(named)}"
+    text = f"{augmentation.copies} {'copy' if augmentation.copies == 1 else 'copies'} with {', '.join(named)}"
+    if augmentation.normalise:
+        text += f", after {augmentation.normalise.title()} stain normalisation of all images"
+    return text
+
+
+def in_prose(augmentation: Augmentation | None) -> str:
+    """Say the same for a paper's Methods."""
+    if augmentation is None:
+        return "its seven other flips and quarter turns"
+    named = [
+        DECLARATIONS[name].prose.format(value)
+        for name, value in augmentation.chosen.items()
+        if DECLARATIONS[name].prose
+    ]
+    text = f"{augmentation.copies} {'copy' if augmentation.copies == 1 else 'copies'} with random {', '.join(named)}"
+    if augmentation.normalise:
+        text += (
+            ", after normalising the stain of all images to a fixed reference by "
+            f"{augmentation.normalise.title()}'s method"
+        )
+    return text
 
 
 @cache

@@ -6,6 +6,7 @@
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from .parallel import Track, in_threads
 from .reading.contents import Contents
 from .reading.decoding import decode_squares, or_why
 from .row_files import RowFiles
+from .stain import Normalisation, normalise, normalised_content
 
 _LINE_BYTES = DIGEST_CHARACTERS + 1
 _COMMIT_BYTES = 64 << 20
@@ -69,6 +71,26 @@ class PixelCache:
         self._files.append((image.data for image in images.values()), index)
 
 
+def add_normalised(cache: PixelCache, contents: Iterable[str], method: Normalisation, track: Track) -> None:
+    """Normalise those of these cached images that have not been yet, and keep them as rows of their own."""
+    rows, pixels = cache.rows(), cache.pixels()
+    lacking = [content for content in dict.fromkeys(contents) if normalised_content(content, method) not in rows]
+    _check_room(cache.folder, len(lacking) * cache.row_bytes)
+    made = iter(
+        in_threads(
+            lambda content: normalise(np.array(pixels[rows[content]]), method), lacking, "Normalising stains", track
+        )
+    )
+    names = zip(made, (normalised_content(content, method) for content in lacking), strict=True)
+    while images := {name: image for image, name in islice(names, 1 + _COMMIT_BYTES // cache.row_bytes)}:
+        cache.append(images)
+
+
+def _check_room(folder: Path, needed: int) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(f"The pixel cache needs {needed / 1e9:.2f} GB, but {folder} has {free / 1e9:.2f} GB free.")
+
+
 def fill_caches(folder: Path, sizes: Sequence[int], root: Path, identified: Contents, track: Track) -> dict[str, str]:
     """Decode the images that a size lacks. Returns why, for each content that can't be decoded."""
     files = identified.files(root)
@@ -76,9 +98,7 @@ def fill_caches(folder: Path, sizes: Sequence[int], root: Path, identified: Cont
     cached = {size: cache.rows() for size, cache in caches.items()}
     lacking = {content: [size for size in caches if content not in cached[size]] for content in files}
     contents = [content for content in files if lacking[content]]
-    needed = sum(caches[size].row_bytes for content in contents for size in lacking[content])
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise InputError(f"The pixel cache needs {needed / 1e9:.2f} GB, but {folder} has {free / 1e9:.2f} GB free.")
+    _check_room(folder, sum(caches[size].row_bytes for content in contents for size in lacking[content]))
 
     @or_why
     def decode(content: str) -> list[np.ndarray]:

@@ -33,6 +33,7 @@ class Control(Strategy):
     sample: Callable[[Split], Split] = _unchanged  # turns the split of `dealt_as` into its own
     uses_the_sets_views: bool = True
     ignores_units: bool = False
+    splits_by_site: bool = False
     renews_views: bool = False  # in each epoch
     runs_with_each_set: bool = False  # else only with the first
     is_led: bool = False  # it has no validation part, and trains for as many epochs as VARIED kept
@@ -52,9 +53,9 @@ CONTROLS = {
         Control(
             letter="C-duplicates",
             name="duplicates",
-            method="trains on unchanged duplicates in place of views, so it makes C's steps on B's pictures",
+            method="trains on unchanged duplicates in place of augmented copies, so it makes C's steps on B's pictures",
             lies_between=(UNAUGMENTED, TRAIN_ONLY),
-            causes=("more steps", "the augmented views"),
+            causes=("more steps", "the augmented copies"),
             sample=_originals_in_place_of_views,
             uses_the_sets_views=False,
         ),
@@ -81,15 +82,31 @@ CONTROLS = {
         Control(
             letter="C-fresh",
             name="fresh",
-            method="trains on new random views in each epoch, for as many steps as C makes on its fixed copies",
+            method="trains on new random copies in each epoch, for as many steps as C makes on its fixed copies",
             lies_between=(TRAIN_ONLY,),
-            causes=("new views in each epoch",),
+            causes=("new copies in each epoch",),
             findings={
-                "higher": "Fixed copies cost something, since new views in each epoch scored higher",
-                "lower": "Fixed copies cost nothing, since new views in each epoch scored lower",
-                "inconclusive": "Fixed copies were not shown to cost anything, against new views in each epoch",
+                "higher": "Fixed copies cost something, since new ones in each epoch scored higher",
+                "lower": "Fixed copies cost nothing, since new ones in each epoch scored lower",
+                "alike": "Fixed copies cost nothing, since new ones in each epoch made no real difference",
+                "inconclusive": "Fixed copies were not shown to cost anything, against new ones in each epoch",
             },
             renews_views=True,
+            runs_with_each_set=True,
+        ),
+        Control(
+            letter="C-by-site",
+            name="by_site",
+            method="keeps each site whole, so that it is tested only on sites that it never trained on",
+            lies_between=(TRAIN_ONLY,),
+            causes=("testing on unseen sites",),
+            findings={
+                "higher": "None of the score came with the site, since testing on unseen sites raised it",
+                "lower": "Part of the score came with the site, since testing on unseen sites lowered it",
+                "alike": "The score held on unseen sites",
+                "inconclusive": "The score was not shown to fall on unseen sites",
+            },
+            splits_by_site=True,
             runs_with_each_set=True,
         ),
     )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .cache import fill_caches
+from .dataset_summary import PATIENT_OR_SLIDE
 from .errors import InputError, counted, some
 from .files import digest
 from .parallel import Track, silently
@@ -19,14 +20,16 @@ from .reading.cells import column_key
 from .reading.contents import Contents, read_contents, without_unreadable
 from .reading.groups import Grouping
 from .reading.listing import Listing, list_images
+from .reading.names import PERSON
 from .reading.parts import official_test_part
 from .reading.source import Remarks, Source
 from .splitting.units import blank_is_alone, join
+from .stain import Normalisation, normalised_content
 
 
 @dataclass(frozen=True)
 class Dataset:
-    images: pd.DataFrame  # path, label, content, unit, fold (from 1; 0 when the manifest gives none)
+    images: pd.DataFrame  # path, label, content, unit, fold (from 1; 0 when the manifest gives none), any site
     has_groups: bool
     bits: int = 8  # the depth of its 16-bit images
     root: Path = Path()  # that the paths are relative to
@@ -57,6 +60,26 @@ class Dataset:
     @cached_property
     def units(self) -> np.ndarray:
         return pd.factorize(self.images["unit"])[0]
+
+    @cached_property
+    def site_names(self) -> list[str]:
+        return sorted(self.images["site"].unique()) if "site" in self.images else []
+
+    @cached_property
+    def sites(self) -> np.ndarray:
+        return pd.Categorical(self.images["site"], self.site_names).codes.astype(np.int64)
+
+    @property
+    def group_noun(self) -> str:
+        """Return the users' word for what its groups are."""
+        kinds = [grouping.kind for grouping in self.groupings if grouping.names_patients]
+        if PERSON in kinds:
+            return "patient"
+        return kinds[0] if len(kinds) == 1 and kinds[0] in ("slide", "lesion", "specimen") else PATIENT_OR_SLIDE
+
+    def contents(self, method: Normalisation) -> list[str]:
+        """Return the names that the pixel cache has its images under."""
+        return [normalised_content(content, method) for content in self.images["content"].tolist()]
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -127,6 +150,8 @@ def _dataset_of(listing: Listing, contents: Contents, notes: list[str]) -> Datas
     first_of_unit = join([images["content"], *(blank_is_alone(each.values) for each in listing.groupings)])
     images["unit"] = _unit_names(images["path"], listing.groupings)[first_of_unit]
     images["fold"] = _number_folds(listing.images["fold"], notes)
+    if "site" in listing.images:
+        images["site"] = listing.images["site"].astype(str)
     by_path = pd.Index(images["path"])
     return Dataset(
         images,
@@ -165,7 +190,7 @@ def _note_pooling(listing: Listing, remarks: Remarks) -> None:
 def _note_copies(images: pd.DataFrame, notes: list[str]) -> None:
     copies = images[images.duplicated("content", keep=False)]
     if len(copies):
-        notes.append(f"{len(copies):,} files have an exact copy, and share a unit with it: {some(copies['path'])}.")
+        notes.append(f"{len(copies):,} files have an exact copy, and stay together with it: {some(copies['path'])}.")
     if len(conflicting := copies[copies.groupby("content")["label"].transform("nunique") > 1]):
         notes.append(f"Exact copies have different labels: {some(conflicting.sort_values('content')['path'])}.")
 

@@ -9,14 +9,17 @@ import numpy as np
 from .augmentations import Augmentation, mixed
 from .files import seed_from
 from .row_files import RowFiles
+from .stain import Normalisation
 
 MISSING = -1
 _KEY, _VALUE = np.dtype("<u8"), np.dtype("<f4")
 
 
-def sample_keys(image_keys: np.ndarray, views: np.ndarray, augmentation: Augmentation | None, seed: int) -> np.ndarray:
-    """Name each sample by its pixels. An original is the same in every set, and a view whatever the set's size."""
-    streams = views.astype(np.uint64)
+def sample_keys(
+    image_keys: np.ndarray, views: np.ndarray, augmentation: Augmentation | None, seed: int, method: Normalisation = ""
+) -> np.ndarray:
+    """Name each sample by its pixels. Sets that normalise alike share originals, and a set's size is no matter."""
+    streams = views.astype(np.uint64) + np.uint64(seed_from(method) if method else 0)
     if augmentation:
         transforms = {name: value for name, value in augmentation.chosen.items() if name != "copies"}
         streams[views > 0] += np.uint64(seed_from(transforms, seed))

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 VIEWS = 8
 TRAIN, VALIDATION, TEST = range(3)
+UNUSED = -1
 PARTS = ("train", "validation", "test")
 PAPER_AUGMENTATION = "flips_turns"
 WHOLE_BUDGET = "all"
@@ -35,6 +36,7 @@ class Strategy:
     augments_validation: bool = False
     leak: Leak = "none"  # the furthest part that copies of training images reach
     method: str  # what was done, as a clause of the Methods
+    meaning: str = ""  # what follows its letter, in brackets
     advice: str = ""  # how it is recommended
 
     @property
@@ -60,14 +62,18 @@ class Strategy:
 VALIDATION_ONLY = Strategy(
     letter="A",
     name="validation-only",
+    meaning="validation augmented",
     augments_validation=True,
     method="only the validation part was augmented, after splitting",
     advice="augment only the validation part",
 )
-UNAUGMENTED = Strategy(letter="B", name="none", method="nothing was augmented", advice="augment nothing")
+UNAUGMENTED = Strategy(
+    letter="B", name="none", meaning="no augmentation", method="nothing was augmented", advice="augment nothing"
+)
 TRAIN_ONLY = Strategy(
     letter="C",
     name="train-only",
+    meaning="training augmented",
     augments_training=True,
     method="only the training part was augmented, after splitting",
     advice="split first, then augment only the training part",
@@ -75,6 +81,7 @@ TRAIN_ONLY = Strategy(
 TRAIN_AND_VALIDATION = Strategy(
     letter="D",
     name="train-and-validation",
+    meaning="training and validation augmented",
     augments_training=True,
     augments_validation=True,
     method="the training and validation parts were augmented, after splitting",
@@ -83,19 +90,22 @@ TRAIN_AND_VALIDATION = Strategy(
 BEFORE_VALIDATION_SPLIT = Strategy(
     letter="E",
     name="before-validation-split",
+    meaning="augmented before the validation split",
     augments_training=True,
     augments_validation=True,
     leak="validation",
-    method="the non-test images were augmented and their views then split, so validation shared images with training",
+    method="the images outside the test part were augmented before the validation split, so validation held "
+    "copies of training images",
     advice="set the test part aside, then augment before the validation split",
 )
 BEFORE_ANY_SPLIT = Strategy(
     letter="F",
     name="before-any-split",
+    meaning="augmented before any split",
     augments_training=True,
     augments_validation=True,
     leak="test",
-    method="all images were augmented and their views then split, so validation and test shared images with training",
+    method="all images were augmented before any split, so validation and test held copies of training images",
 )
 STRATEGIES = {
     strategy.letter: strategy

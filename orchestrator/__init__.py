@@ -8,6 +8,7 @@ from ..data.errors import InputError
 if TYPE_CHECKING:
     from .commands.audit import audit
     from .commands.demo import demo
+    from .commands.evaluate import evaluate
     from .commands.export import export
     from .commands.init import init
     from .commands.node import node
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "audit",
     "demo",
+    "evaluate",
     "export",
     "init",
     "node",
@@ -34,6 +36,10 @@ __all__ = [
     "status",
     "ui",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -27,9 +27,12 @@ app = typer.Typer(
 )
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `export` wrote.")]
+Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the class.")]
 Gpus = Annotated[int | None, typer.Option(min=0, help="How many GPUs to use; 0 for the CPU. Default: all visible.")]
 OneGpu = Annotated[int | None, typer.Option("--gpus", min=0, help="0 for the CPU. Default: the emptiest GPU.")]
 Groups = Annotated[list[str] | None, typer.Option(help="A column or path pattern for patients, or none.")]
+Site = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the hospital.")]
 RowFilter = Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Use only such rows of the table.")]
 SkipUnreadable = Annotated[bool, typer.Option("--skip-unreadable", help="Leave out images that can't be decoded.")]
 TrialsPerGpu = Annotated[int | None, typer.Option(min=1, help="How many trials share a GPU.")]
@@ -49,12 +52,11 @@ def init(
         str, typer.Option(help="paper: its 220 runs; quick: frozen encoders, in minutes; modern: AdamW fine-tuning.")
     ] = "paper",
     group: Groups = None,
-    label: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the class.")
-    ] = None,
+    label: Label = None,
     path: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column with the files, or a template like {id}.png.")
     ] = None,
+    site: Site = None,
     rows: RowFilter = None,
     skip_blank: Annotated[
         bool, typer.Option("--skip-blank", help="Leave out images with no label or patient.")
@@ -62,7 +64,15 @@ def init(
 ) -> None:
     """Work out how the data lies, and write a commented study.toml."""
     orchestrator.init(
-        study, images, preset=preset, group=group or (), label=label, path=path, rows=rows or (), skip_blank=skip_blank
+        study,
+        images,
+        preset=preset,
+        group=group or (),
+        label=label,
+        site=site,
+        path=path,
+        rows=rows or (),
+        skip_blank=skip_blank,
     )
 
 
@@ -118,7 +128,7 @@ def export(
     study: StudyFolder,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="A new folder.")],
     strategy: Annotated[str | None, typer.Option(help="Default: the recommended one, which is never F.")] = None,
-    model: Annotated[str | None, typer.Option(help="Default: the strategy's most accurate.")] = None,
+    model: Annotated[str | None, typer.Option(help="Default: the strategy's best.")] = None,
     fold: Annotated[int | None, typer.Option(help="Default: an ensemble of all folds.")] = None,
     repeat: Annotated[int, typer.Option(help="The repeat whose folds are used.")] = 1,
     augmentation: Annotated[str | None, typer.Option(help="Default: the recommended set.")] = None,
@@ -129,7 +139,7 @@ def export(
 
 @app.command(epilog="Example: augsweep predict bladder-model new-tiles/ --out labels.csv")
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `export` wrote.")],
+    model: ModelFolder,
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="An image, or a folder of them.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
     tta: Annotated[bool, typer.Option("--tta", help="Average each image's 8 views.")] = False,
@@ -138,6 +148,23 @@ def predict(
 ) -> None:
     """Label images with an exported model."""
     orchestrator.predict(model, images, out, tta=tta, gpus=gpus, skip_unreadable=skip_unreadable)
+
+
+@app.command(epilog="Example: augsweep evaluate bladder-model other-hospital/ --out scores/")
+def evaluate(
+    model: ModelFolder,
+    images: Annotated[Path, typer.Argument(metavar="IMAGES", help="Class folders, or a table of labelled images.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the page and the tables.")],
+    group: Groups = None,
+    label: Label = None,
+    rows: RowFilter = None,
+    gpus: OneGpu = None,
+    skip_unreadable: SkipUnreadable = False,
+) -> None:
+    """Score an exported model on labelled images, with intervals."""
+    orchestrator.evaluate(
+        model, images, out, group=group, label=label, rows=rows or (), gpus=gpus, skip_unreadable=skip_unreadable
+    )
 
 
 @app.command(epilog="Example: augsweep ui bladder --port 5001")
@@ -158,6 +185,7 @@ def audit(
     split: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column, or path pattern, with the split.")
     ] = None,
+    site: Site = None,
     path_column: Annotated[str | None, typer.Option(help="The table's column with the files, or a template.")] = None,
     label_column: Annotated[str | None, typer.Option(help="Its column with the class.")] = None,
     rows: RowFilter = None,
@@ -169,6 +197,7 @@ def audit(
         out,
         group=group,
         split=split,
+        site=site,
         rows=rows or (),
         path_column=path_column,
         label_column=label_column,

@@ -20,6 +20,7 @@ class Epoch:
     fit_seconds: float
     validation_seconds: float
     ended_at: float  # Unix time
+    val_auc: float | None = None  # only if it is the stopping metric, and the validation part has two classes
 
 
 @dataclass
@@ -31,15 +32,21 @@ class History:
         return cls([Epoch(**epoch) for epoch in epochs])
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [vars(epoch) for epoch in self.epochs]
+        return [
+            {key: value for key, value in vars(epoch).items() if key != "val_auc" or value is not None}
+            for epoch in self.epochs
+        ]
 
     def __len__(self) -> int:
         return len(self.epochs)
 
     def best_epoch(self, recipe: Recipe) -> int:
         """Return the best epoch, counted from 1, or 0 before the first. A tie goes to the earlier epoch."""
-        sign = -1 if recipe.stop_metric == "loss" else 1
-        scores = [sign * (getattr(epoch, f"val_{recipe.stop_metric}") or 0) for epoch in self.epochs]
+        metric = recipe.stop_metric
+        if metric == "auc" and any(epoch.val_auc is None for epoch in self.epochs):
+            metric = "loss"
+        sign = -1 if metric == "loss" else 1
+        scores = [sign * (getattr(epoch, f"val_{metric}") or 0) for epoch in self.epochs]
         return scores.index(max(scores)) + 1 if scores else 0
 
     def kept_epoch(self, recipe: Recipe) -> int:

@@ -1,6 +1,6 @@
 """An exported model: a folder with model.json and a safetensors file for each fold. It needs no study."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import partial
 from itertools import islice
@@ -17,6 +17,7 @@ from ..data.errors import InputError, UnreadableError, by_cause, refuse
 from ..data.files import read_json, write_json
 from ..data.parallel import Track, in_threads, silently
 from ..data.reading.decoding import bit_depth, decode_squares, or_why, read_depth
+from ..data.stain import Normalisation, normalise
 from ..data.strategies import VIEWS
 from .cards import choose_card
 from .devices import Device, borrowing_torch, use_cpu, use_gpu
@@ -27,7 +28,8 @@ from .models import describe, frozen_model, load_model
 from .recipe import ModelSpec, Precision, Recipe
 from .scoring import score
 
-_FORMAT = 2  # added published and frozen encoders
+_FORMAT = 2  # added published and frozen encoders, and stain normalisation
+_SEEN = "study-images.txt"
 _CHUNK_BYTES = 64 << 20
 
 _Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], list[np.ndarray]]  # (pixels, rows, views) -> members' logits
@@ -43,10 +45,15 @@ class KeptModel:
     precision: Precision
     cpu_bf16: bool = False  # whether it was trained in bf16 on a CPU, and so is scored that way there
     encoder: str | None = None  # the weights file of a frozen encoder, on which the members are only heads
+    normalise: Normalisation = ""
+    positive: str | None = None
+    metric: str | None = None  # that its study was judged by
 
     def save(self) -> None:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
-        steps = "upright RGB; bicubic resize to image_size x image_size, no crop; (value / 255 - mean) / std"
+        steps = "upright RGB; bicubic resize to image_size x image_size, no crop; "
+        steps += f"{self.normalise} stain normalisation; " if self.normalise else ""
+        steps += "(value / 255 - mean) / std"
         write_json(self.folder / "model.json", {"format": _FORMAT, "preprocessing": steps} | stored)
 
     @classmethod
@@ -60,6 +67,13 @@ class KeptModel:
             describe(spec.name, None)  # refuses names that would make a library fetch and run something
         known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
         return cls(**known | {"folder": folder, "spec": spec})
+
+    def remember_study(self, contents: Iterable[str]) -> None:
+        (self.folder / _SEEN).write_text("".join(f"{content}\n" for content in sorted(set(contents))))
+
+    def study_contents(self) -> set[str] | None:
+        """Return the hashes of its study's images, unless an earlier release exported it."""
+        return set(file.read_text().split()) if (file := self.folder / _SEEN).exists() else None
 
     def label(
         self,
@@ -82,7 +96,7 @@ class KeptModel:
         bits = max(self.bits, bit_depth(max((depth.peak for depth in depths.values()), default=0)))
 
         def decode(file: Path) -> np.ndarray:
-            return decode_squares(file, [self.spec.image_size], bits)[0]
+            return normalise(decode_squares(file, [self.spec.image_size], bits)[0], self.normalise)
 
         decoded = self._each(decode, files, list(depths), unreadable, "Labelling images", track)
         with borrowing_torch(card):

@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
 from ..data.files import seed_from
 from .checkpoints import Position, Saver, Tensors, read_position, read_tensors, snapshot, under
-from .feed import LABEL, AnyFeed
+from .feed import LABEL, VIEW, AnyFeed
 from .graphs import Stepper, fastest_stepper
 from .head import FeatureFeed, head_recipe, new_head
 from .history import DivergedError, Epoch, History
 from .lease import Lease, StoppedError
 from .models import build_model, set_weights
+from .ranking import best_thresholds
 from .recipe import ModelSpec, Recipe
 from .scoring import score, validation_scores
 from .step import Step, batch_bounds, loss_weights
@@ -65,6 +67,7 @@ class TrainedTwin:
     weights: Tensors  # the kept ones; twins that keep the same epoch get the same object
     logits: np.ndarray  # of the test samples
     test_seconds: float
+    thresholds: list[float | None]  # for each class, chosen on the validation part
     hardware: list[str]  # all that it has trained on
 
 
@@ -178,7 +181,7 @@ class _Pass:
             epochs[twin.key] = Epoch(
                 train_loss=loss,
                 train_accuracy=accuracy,
-                **validation_scores(logits, twin.validation[:, LABEL]),
+                **validation_scores(logits, twin.validation[:, LABEL], self.recipe.stop_metric == "auc"),
                 fit_seconds=position.fit_seconds,
                 validation_seconds=time.perf_counter() - started,
                 ended_at=time.time(),
@@ -197,18 +200,30 @@ class _Pass:
             if not history.is_over(self.recipe):
                 continue
             epoch = history.kept_epoch(self.recipe)
+            model = self._model_of(epoch)
             if (key := (epoch, twin.test.tobytes())) not in scored:
-                scored[key] = self._test(epoch, twin)
+                scored[key] = self._test(model, twin)
+            thresholds = self._thresholds(model, twin)
             self.saver.wait()
-            yield TrainedTwin(twin, history, self.kept[epoch], *scored[key], self.position.hardware)
+            yield TrainedTwin(twin, history, self.kept[epoch], *scored[key], thresholds, self.position.hardware)
             self.twins = [other for other in self.twins if other is not twin]
             del self.position.histories[twin.key]
 
-    def _test(self, epoch: int, twin: Twin) -> tuple[np.ndarray, float]:
-        started, model = time.perf_counter(), self.step.model
-        if epoch != self.position.epoch:
-            model = copy.deepcopy(model)  # the other twin, or a checkpoint, still needs the live weights
-            set_weights(model, self.kept[epoch])
+    def _model_of(self, epoch: int) -> nn.Module:
+        if epoch == self.position.epoch:
+            return self.step.model
+        model = copy.deepcopy(self.step.model)  # the other twin, or a checkpoint, still needs the live weights
+        set_weights(model, self.kept[epoch])
+        return model
+
+    def _thresholds(self, model: nn.Module, twin: Twin) -> list[float | None]:
+        """Choose them on the originals, which is what they will be used on."""
+        originals = twin.validation[twin.validation[:, VIEW] == 0]
+        logits = score(model, twin.validation_feed or self.feed, originals, self._tick)
+        return best_thresholds(originals[:, LABEL], logits) if len(originals) else []
+
+    def _test(self, model: nn.Module, twin: Twin) -> tuple[np.ndarray, float]:
+        started = time.perf_counter()
         logits = score(model, twin.test_feed or self.feed, twin.test, self._tick)
         self._check_finite(logits, "model's output")
         return logits, time.perf_counter() - started

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
-StopMetric = Literal["accuracy", "loss", "balanced_accuracy"]
+StopMetric = Literal["accuracy", "loss", "balanced_accuracy", "auc"]
 Keep = Literal["best", "last"]
 Precision = Literal["auto", "fp32"]
 Layers = Literal["all", "head"]

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from .feed import AnyFeed
+from .ranking import class_aucs
 
 
 def score(
@@ -33,12 +34,14 @@ def score(
     return logits[:count].cpu().numpy()
 
 
-def validation_scores(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def validation_scores(logits: np.ndarray, labels: np.ndarray, with_auc: bool = False) -> dict[str, Any]:
     if not len(labels):
         return dict.fromkeys(("val_loss", "val_accuracy", "val_balanced_accuracy"))
     right = logits.argmax(axis=1) == labels
     sizes = np.bincount(labels)
+    aucs = [auc for auc in class_aucs(labels, logits) if auc is not None] if with_auc else []
     return {
+        "val_auc": float(np.mean(aucs)) if aucs else None,
         "val_loss": nn.functional.cross_entropy(torch.tensor(logits).double(), torch.tensor(labels)).item(),
         "val_accuracy": float(right.mean()),
         "val_balanced_accuracy": float((np.bincount(labels, right)[sizes > 0] / sizes[sizes > 0]).mean()),

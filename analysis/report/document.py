@@ -3,57 +3,27 @@
 import base64
 import hashlib
 import re
+import shlex
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import jinja2
 import matplotlib
 import pandas as pd
+from markupsafe import Markup
 from matplotlib.figure import Figure as Canvas
 
 from ...data.spreadsheets import write_csv
-from ..text.wording import LEAK_KEY, LEAK_MARKS, MINUS, MISSING
-from .style import MODELS_PER_FIGURE, STYLE
+from ...data.strategies import Strategy
+from ..text.answer import NextStep
+from .style import MODELS_PER_FIGURE, STYLE, fonts
+from .tables import Table, latex_table
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # at the start of a row it would be read as an argument of the line break
-    "*": "{*}",
-    "\n": " ",
-    "\r": " ",
-    MINUS: "$-$",
-    MISSING: "--",
-    LEAK_MARKS["validation"]: r"\dag{}",
-    LEAK_MARKS["test"]: r"\ddag{}",
-}
 # MLflow's frame may not follow a link, even to the same page. This is the only script that the page may run.
 _JUMP = "if (event.target.hash) { event.preventDefault(); document.querySelector(event.target.hash).scrollIntoView(); }"
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    caption: str
-    shown: pd.DataFrame  # text, for the page and LaTeX
-    data: pd.DataFrame | None = None  # numbers, for NAME.csv
-    text_columns: int = 1  # aligned left
-    folded: bool = False
-
-    @property
-    def rows(self) -> list[list[str]]:
-        return self.shown.astype(str).to_numpy().tolist()
-
-    @property
-    def key(self) -> str:
-        return LEAK_KEY if re.search(f"[{''.join(LEAK_MARKS.values())}]", str([*self.shown, *self.rows])) else ""
 
 
 @dataclass(frozen=True)
@@ -68,24 +38,37 @@ class CodeBlock:
     code: str
 
 
+@dataclass(frozen=True)
+class Gallery:
+    photos: list[tuple[str, list[str]]]  # a JPEG in base 64, and the lines below it
+
+
 Parts = Iterator[str | Table | Figure]
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[str | Table | Figure | CodeBlock]
+    parts: Sequence[str | Table | Figure | CodeBlock | Gallery]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Document:
     title: str
-    headline: str
-    answer: list[str]
-    cautions: list[str]
-    sections: list[Section]
-    more_data: dict[str, pd.DataFrame]  # behind figures only
     subject: str = "which part of the data to augment, and when"
+    headline: str
+    opening: list[str]
+    next_step: NextStep | None = None
+    strategies: Sequence[Strategy] = ()  # to draw beside the opening
+    cautions: Sequence[str] = ()
+    further: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    # Files beside the page, by name: tables that it doesn't show, plain text, and other pages.
+    attachments: "dict[str, pd.DataFrame | str | Document]" = field(default_factory=dict)
+
+    @property
+    def answer(self) -> list[str]:
+        return [*self.opening, *self.further]
 
 
 def paged(name: str, caption: str, draw: Callable[[list[str]], Canvas], models: list[str]) -> Parts:
@@ -95,55 +78,47 @@ def paged(name: str, caption: str, draw: Callable[[list[str]], Canvas], models: 
         yield Figure(name if page == 1 else f"{name}-{page}", caption, partial(draw, some))
 
 
-def write_document(document: Document, folder: Path) -> None:
-    (folder / "figures").mkdir(parents=True)
-    pictures = {}
+def write_document(document: Document, folder: Path, name: str = "index.html") -> None:
+    pictures, files = {}, list(document.attachments)
     for part in (part for section in document.sections for part in section.parts):
         if isinstance(part, Table):
             (folder / f"{part.name}.tex").write_text(latex_table(part), encoding="utf-8")
             if part.data is not None:
                 write_csv(part.data, folder / f"{part.name}.csv")
+                files.append(f"{part.name}.csv")
         elif isinstance(part, Figure):
             pictures[part.name] = base64.b64encode(_write_figure(part, folder / "figures")).decode()
-    for name, table in document.more_data.items():
-        write_csv(table, folder / f"{name}.csv")
+    for file, attached in document.attachments.items():
+        if isinstance(attached, Document):
+            write_document(attached, folder, file)
+        elif isinstance(attached, str):
+            (folder / file).write_text(attached, encoding="utf-8")
+        else:
+            write_csv(attached, folder / file)
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
     )
-    jump_hash = base64.b64encode(hashlib.sha256(_JUMP.encode()).digest()).decode()
-    page = template.render(document=document, pictures=pictures, jump=_JUMP, jump_hash=jump_hash)
-    (folder / "index.html").write_text(page, encoding="utf-8")
-
-
-def latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
-
-
-def latex_table(table: Table) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(latex, cells)) + r" \\"
-
-    wraps = [any(len(row[index]) > 45 for row in table.rows) for index in range(table.shown.shape[1])]
-    columns = "".join(
-        r"p{0.36\linewidth}" if wrap else "l" if index < table.text_columns else "r" for index, wrap in enumerate(wraps)
+    page = template.render(
+        document=document,
+        pictures=pictures,
+        linked=partial(_linked, files),
+        study=shlex.quote(document.title),
+        jump=_JUMP,
+        jump_hash=base64.b64encode(hashlib.sha256(_JUMP.encode()).digest()).decode(),
     )
-    lines = [
-        r"% Needs \usepackage{booktabs,longtable}",
-        rf"\begin{{longtable}}{{{columns}}}",
-        rf"\caption{{{latex(f'{table.caption} {table.key}'.strip())}}} \\",
-        r"\toprule",
-        line(list(map(str, table.shown))),
-        r"\midrule \endhead",
-        *map(line, table.rows),
-        r"\bottomrule",
-        r"\end{longtable}",
-    ]
-    return "\n".join(lines) + "\n"
+    (folder / name).write_text(page, encoding="utf-8")
+
+
+def _linked(files: list[str], text: str) -> Markup:
+    """Escape the text, and make a link of each of these files that it names."""
+    pieces = re.split(r"\b([\w-]+\.(?:csv|txt|html))\b", text)
+    return Markup().join(Markup('<a href="{0}">{0}</a>').format(each) if each in files else each for each in pieces)
 
 
 def _write_figure(figure: Figure, folder: Path) -> bytes:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such text, for the browser's fonts
+    folder.mkdir(exist_ok=True)
+    with matplotlib.rc_context(STYLE | {"font.family": fonts()}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # of a model's or set's name; the SVG keeps such text
         canvas = figure.draw()
         canvas.savefig(svg := folder / f"{figure.name}.svg", metadata={"Date": None})
         canvas.set_layout_engine(None)  # laying it out is half of the work, and is done

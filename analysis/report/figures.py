@@ -11,70 +11,73 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ...data.strategies import STRATEGIES, furthest_leak
-from ..evidence import has_clean_test
-from ..stats.findings import CELL, HEADLINE_METRICS, Findings
-from ..text.wording import METRIC_NAMES, MINUS, marked
-from .style import LOOKS, MODEL_STYLES, PAGE_INCHES, canvas, width_for, wrapped
+from ..evidence import Design, has_clean_test
+from ..stats.findings import CELL, Findings
+from ..text.wording import METRIC_NAMES, MINUS, SCORE_NAMES, marked
+from .style import LOOKS, MODEL_STYLES, canvas, width_for, wrapped
 
 _ROW_INCHES = 0.145
 
 
 def forest(findings: Findings, models: Sequence[str]) -> Figure:
-    cells = findings.cells[findings.cells["model"].isin(models)]
-    figure, axes = canvas(0.75 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, len(HEADLINE_METRICS))
+    cells, design = findings.cells[findings.cells["model"].isin(models)], findings.evidence.design
+    figure, axes = canvas(0.75 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, len(design.headline_metrics))
     heights = _label_ways(axes, cells)
-    for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
+    for panel, metric in zip(axes, design.headline_metrics, strict=True):
         rows = cells[CELL].merge(findings.summary[findings.summary["metric"] == metric])
         _whiskers(panel, heights, rows, rows["estimate"], rows["low"], rows["high"])
         panel.set_xlabel(f"{METRIC_NAMES[metric]} (%)")
-    axes[0].axvline(100 * cells["majority_baseline"].median(), color="0.4", linestyle=":", linewidth=0.8)
+    axes[0].axvline(100 * design.chance(cells["majority_baseline"].median()), color="0.4", linestyle=":", linewidth=0.8)
     return figure
 
 
-def external(findings: Findings, models: Sequence[str]) -> Figure:
-    cells = findings.cells[findings.cells["model"].isin(models)].merge(findings.external)
+def external(claims: pd.DataFrame, design: Design, models: Sequence[str]) -> Figure:
+    cells = claims[claims["model"].isin(models)]
     figure, [panel] = canvas(0.95 + _ROW_INCHES * (len(cells) + 1.4 * len(models)), 1, 1, width=5.2)
     heights = _label_ways([panel], cells)
-    _whiskers(panel, heights, cells, cells["accuracy"], cells["low"], cells["high"])
-    panel.hlines(heights - 0.35, 100 * cells["external_low"], 100 * cells["external_high"], "0.55", linewidth=0.7)
-    panel.plot(100 * cells["external"], heights - 0.35, "|", color="0.2", markersize=5, label="on the external set")
+    _whiskers(panel, heights, cells, cells["score"], cells["score_low"], cells["score_high"])
+    score, low, high = (100 * cells[f"external_score{end}"] for end in ("", "_low", "_high"))
+    panel.hlines(heights - 0.35, low, high, "0.55", linewidth=0.7)
+    panel.plot(score, heights - 0.35, "|", color="0.2", markersize=5, label="on the external set")
     panel.plot([], [], "o", color="0.2", label="claimed by cross-validation")
-    panel.set_xlabel("Accuracy (%)")
+    panel.set_xlim(max(-1, min(panel.get_xlim()[0], score.min() - 2, low.min() - 1)), 101)
+    panel.set_xlabel(f"{METRIC_NAMES[design.scoring.metric]} (%)")
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
 def validation_against_test(findings: Findings) -> Figure:
     figure, [panel] = canvas(3.2, 1, 1, width=5.4)
-    cells = findings.judged
+    cells, metric = findings.judged, SCORE_NAMES[findings.evidence.design.validation_metric]
     for strategy, rows in cells.groupby("strategy"):
         panel.plot(
-            100 * rows["accuracy"],
-            100 * rows["val_accuracy"],
+            100 * rows["test_like_validation"],
+            100 * rows["validation_score"],
             **_look(str(strategy), linestyle="", markersize=5.5),
         )
-    values = 100 * cells[["accuracy", "val_accuracy"]].to_numpy()
+    values = 100 * cells[["test_like_validation", "validation_score"]].to_numpy()
     span = (values.min() - 2, min(100.5, values.max() + 2))
     panel.plot(span, span, color="0.6", linewidth=0.7, zorder=0)
-    panel.set(xlim=span, ylim=span, aspect=1, xlabel="Test accuracy (%)", ylabel="Validation accuracy (%)")
+    panel.set(xlim=span, ylim=span, aspect=1, xlabel=f"Test {metric} (%)", ylabel=f"Validation {metric} (%)")
     _strategy_legend(figure, findings, "outside right center", 1, lines=False)
     return figure
 
 
 def learning_curves(findings: Findings, curves: pd.DataFrame, models: Sequence[str]) -> Figure:
     figure, axes = canvas(4.1, 2, len(models), width=width_for(models), sharex="col")
+    metric = findings.evidence.design.validation_metric
     for column, model in enumerate(models):
         upper, lower = axes[column], axes[len(models) + column]
         for strategy, rows in curves[curves["model"] == model].groupby("strategy"):
-            look = _look(str(strategy), markevery=max(1, len(rows) // 5), markersize=3)
-            upper.plot(rows["epoch"], 100 * rows["val_accuracy"], **look)
+            look = _look(str(strategy), markevery=(_turn(strategy), max(2, len(rows) // 5)), markersize=3)
+            upper.plot(rows["epoch"], 100 * rows[f"val_{metric}"], **look)
             lower.plot(rows["epoch"], rows["train_loss"], **look)
         upper.set_title(wrapped(model, len(models)))
         lower.set_xlabel("Epoch")
         lower.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    axes[0].set_ylabel("Validation accuracy (%)")
+    axes[0].set_ylabel(f"Validation {SCORE_NAMES[metric]} (%)")
     axes[len(models)].set_ylabel("Training loss")
-    _strategy_legend(figure, findings, "outside lower center", 3)
+    _strategy_legend(figure, findings, "outside lower center", 2)
     return figure
 
 
@@ -83,7 +86,7 @@ def roc_curves(findings: Findings, models: Sequence[str]) -> Figure:
     for panel, model in zip(axes, models, strict=True):
         panel.plot([0, 100], [0, 100], color="0.75", linewidth=0.6)
         for strategy, rows in findings.roc[findings.roc["model"] == model].groupby("strategy"):
-            look = _look(str(strategy), markevery=[30, 50, 70], markersize=3)
+            look = _look(str(strategy), markevery=(30 + 10 * _turn(strategy), 20), markersize=3)
             x, y = (100 * np.append(0, rows[f"{kind}_positive_rate"]) for kind in ("false", "true"))
             panel.plot(x, y, **look)
         panel.set(
@@ -94,26 +97,7 @@ def roc_curves(findings: Findings, models: Sequence[str]) -> Figure:
             yticks=[0, 50, 100],
         )
     axes[0].set_ylabel("Sensitivity (%)")
-    _strategy_legend(figure, findings, "outside lower center", 3)
-    return figure
-
-
-def confusion(matrix: pd.DataFrame) -> Figure:
-    side = min(PAGE_INCHES, 2.0 + 0.36 * len(matrix))
-    figure, [panel] = canvas(side - 0.3, 1, 1, width=side + 0.3)
-    counts = matrix.to_numpy()
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    panel.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5)
-    for (row, column), count in np.ndenumerate(counts if len(matrix) <= 15 else np.empty((0, 0))):
-        colour = "white" if shares[row, column] > 0.55 else "black"
-        panel.text(column + 0.5, row + 0.5, f"{count:,}", ha="center", va="center", color=colour, in_layout=False)
-    names, middles = (
-        [name if len(name) <= 40 else f"{name[:20]}\u2026{name[-19:]}" for name in matrix.index],
-        np.arange(len(matrix)) + 0.5,
-    )
-    panel.set_xticks(middles, names, rotation=40, ha="right", rotation_mode="anchor")
-    panel.set(yticks=middles, yticklabels=names, xlabel="Predicted", ylabel="True", aspect=1, ylim=(len(matrix), 0))
-    panel.spines[:].set_visible(False)
+    _strategy_legend(figure, findings, "outside lower center", 2)
     return figure
 
 
@@ -127,15 +111,16 @@ def by_unit(findings: Findings) -> Figure:
         panel.plot(place + spread, values, **look)
         panel.hlines(np.median(values), place - 0.35, place + 0.35, "black", linewidth=1.2, zorder=3)
     labels = [marked(*pair) for pair in leaks.items()]
-    panel.set(xticks=range(len(leaks)), xticklabels=labels, xlabel="Strategy", ylabel="A unit's accuracy (%)")
+    panel.set(xticks=range(len(leaks)), xticklabels=labels, xlabel="Strategy", ylabel="Images that were right (%)")
     panel.grid(axis="y")
     return figure
 
 
 def against_time(findings: Findings, models: Sequence[str]) -> Figure:
-    figure, axes = canvas(2.5, 1, len(HEADLINE_METRICS))
+    design = findings.evidence.design
+    figure, axes = canvas(2.5, 1, len(design.headline_metrics))
     ways = findings.summary[has_clean_test(findings.summary)].merge(findings.cells[[*CELL, "train_seconds"]])
-    for panel, metric in zip(axes, HEADLINE_METRICS, strict=True):
+    for panel, metric in zip(axes, design.headline_metrics, strict=True):
         for model, (colour, marker, dashes) in zip(models, MODEL_STYLES, strict=False):
             rows = ways[(ways["model"] == model) & (ways["metric"] == metric)]
             fills = np.where(rows["leak"] == "none", colour, "white")
@@ -159,9 +144,16 @@ def against_time(findings: Findings, models: Sequence[str]) -> Figure:
         panel.xaxis.set_minor_locator(NullLocator())
     handles = [Line2D([], [], color=colour, marker=marker, linestyle=dashes) for colour, marker, dashes in MODEL_STYLES]
     figure.legend(
-        handles[: len(models)], models, loc="outside lower center", ncols=2 if max(map(len, models)) > 18 else 4
+        handles[: len(models)],
+        models,
+        loc="outside lower center",
+        ncols=min(4, max(1, 100 // (8 + max(map(len, models))))),
     )
     return figure
+
+
+def models_of(rows: pd.DataFrame) -> list[str]:
+    return list(rows["model"].unique())
 
 
 def leak_by_strategy(findings: Findings) -> dict[str, str]:
@@ -201,6 +193,11 @@ def _whiskers(panel: Axes, heights: np.ndarray, rows: pd.DataFrame, middle: Any,
     panel.set_xlim(max(-1, panel.get_xlim()[0]), min(101, panel.get_xlim()[1]))
 
 
+def _turn(strategy: object) -> int:
+    """Let neighbouring strategies mark alternate points, since their lines may be the same."""
+    return list(STRATEGIES).index(str(strategy)) % 2
+
+
 def _look(strategy: str, **changes: Any) -> dict[str, Any]:
     return LOOKS[strategy]._asdict() | changes
 
@@ -210,5 +207,5 @@ def _strategy_legend(figure: Figure, findings: Findings, where: Any, columns: in
     handles = [
         Line2D([], [], **_look(strategy, linestyle=LOOKS[strategy].linestyle if lines else "")) for strategy in leaks
     ]
-    labels = [f"{marked(strategy, leak)} {STRATEGIES[strategy].name}" for strategy, leak in leaks.items()]
+    labels = [f"{marked(strategy, leak)} {STRATEGIES[strategy].meaning}" for strategy, leak in leaks.items()]
     figure.legend(handles, labels, loc=where, ncols=columns, handlelength=3 if lines else 1)

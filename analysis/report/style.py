@@ -2,8 +2,10 @@
 
 import textwrap
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,6 +13,14 @@ from ...data.strategies import STRATEGIES
 
 PAGE_INCHES = 7.2
 MODELS_PER_FIGURE = 4
+_OWN_FONT = "DejaVu Sans"  # it comes with matplotlib, and has no Chinese, Japanese or Korean
+_WIDER_FONTS = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei",
+    "Droid Sans Fallback",
+)
 
 
 class Look(NamedTuple):
@@ -19,13 +29,15 @@ class Look(NamedTuple):
     color: str
     marker: str
     linestyle: Any
+    linewidth: float = 1.1
 
 
+# B and D often lie exactly on A and C, so they are thin and broken where those are wide.
 _STRATEGY_LOOKS = (
-    Look("#56B4E9", "v", (0, (1, 1))),
+    Look("#56B4E9", "v", "-", 2.8),
     Look("#000000", "s", (0, (4, 1.5))),
-    Look("#0072B2", "o", "-"),
-    Look("#009E73", "D", (0, (6, 1, 1, 1))),
+    Look("#0072B2", "o", "-", 2.8),
+    Look("#3DDBA6", "D", (0, (5, 1.5, 1, 1.5))),
     Look("#E69F00", "^", (0, (2.5, 1.2))),
     Look("#D55E00", "X", "-"),
 )
@@ -34,7 +46,7 @@ MODEL_STYLES: Any = (("#0072B2", "o", "-"), ("#D55E00", "s", "--"), ("#009E73", 
 
 STYLE: Any = {
     "font.size": 8,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.sans-serif": [_OWN_FONT, "Verdana", "Arial"],
     "axes.titlesize": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -60,6 +72,22 @@ def canvas(
     for panel in axes:
         panel.locator_params(nbins=5, steps=[1, 2, 5, 10])
     return figure, axes
+
+
+@cache
+def fonts() -> list[str]:
+    installed = font_manager.get_font_names()
+    return ["sans-serif", *(name for name in _WIDER_FONTS if name in installed)]
+
+
+def drawable(names: Sequence[str]) -> tuple[list[str], str]:
+    """Return what a figure can write for the classes. If no font has their letters, that is numbers, with a key."""
+    files = (font_manager.findfont(font_manager.FontProperties([name])) for name in (_OWN_FONT, *fonts()[1:]))
+    letters = {code for file in files for code in font_manager.get_font(file).get_charmap()}
+    if all(ord(letter) in letters for name in names for letter in name):
+        return list(names), ""
+    numbered = {f"Class {number}": name for number, name in enumerate(names, 1)}
+    return list(numbered), " " + "; ".join(f"{number} is {name}" for number, name in numbered.items()) + "."
 
 
 def width_for(models: Sequence[str]) -> float:

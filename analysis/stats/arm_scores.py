@@ -9,13 +9,15 @@ import pandas as pd
 
 from ...data.controls import EVERY_STRATEGY
 from ...data.strategies import furthest_leak
+from ...training.ranking import log_odds
 from ..evidence import Arm, Design, Evidence
 from .cases import Cases, distinct
-from .comparisons import Marks
-from .intervals import Estimate, clopper_pearson, estimate_accuracy, estimate_auc, estimate_counts
-from .metrics import about, confusion_matrix, log_odds
+from .intervals import Estimate, clopper_pearson, estimate_accuracy, estimate_all, estimate_score
+from .marks import Marks
+from .metrics import about, confusion_matrix, only_class_called
 
 _FALSE_POSITIVE_RATES = np.linspace(0, 1, 101) ** 2  # denser where the curve bends
+_CLEARLY_LEARNT = 0.4  # of the way from chance to perfection, which counts even if the patients are too few to be sure
 
 Row = dict[str, Any]
 
@@ -30,34 +32,45 @@ class ArmScores:
     confusion: list[Row] = field(default_factory=list)
     roc: list[Row] = field(default_factory=list)
     units: list[Row] = field(default_factory=list)
+    patients: list[Row] = field(default_factory=list)
     external: list[Row] = field(default_factory=list)
+    external_marks: dict[str, Marks] = field(default_factory=dict)  # by set
 
 
 def score_arm(evidence: Evidence, arm: Arm) -> ArmScores:
     design, test_sets = evidence.design, EVERY_STRATEGY[arm.strategy].test_sets
-    every = Cases.from_table(evidence.predictions(arm), evidence.images, design.classes)
-    scores = ArmScores(Marks.of(every, int(evidence.planned["repeat"].max()), len(evidence.images)))
-    runs, planned = _rows_of(arm, evidence.runs), len(_rows_of(arm, evidence.planned))
+    every, repeats = evidence.cases(arm), int(evidence.planned["repeat"].max())
+    scores = ArmScores(Marks.of(every, repeats, len(evidence.images), design.scoring))
+    runs, planned = _rows_of(arm, evidence.runs), _rows_of(arm, evidence.planned)
+    names = {"strategy": arm.strategy, "test_set": "", "model": arm.model, "leak": furthest_leak(runs["leak"])}
     variant = {"repeat": "all", "augmentation": arm.augmentation, "budget": arm.budget}
     for test_set in test_sets:
-        cases = every.test_set(test_set)
-        cell = {"strategy": arm.strategy, "test_set": test_set, "model": arm.model, "leak": furthest_leak(runs["leak"])}
-        metrics = _metrics(cases, design)
+        cases, cell = every.test_set(test_set), names | {"test_set": test_set}
+        metrics = estimate_all(evidence.clustered(cases, arm.strategy), design.scoring.positive, design.classes)
+        overall = _overall(cases, metrics, design, runs, len(planned))
         if test_set == "original":
-            metrics["tta_accuracy"] = estimate_accuracy(every.with_tta())
+            averaged = evidence.clustered(every.with_tta(), arm.strategy)
+            metrics["tta_accuracy"], tta = estimate_accuracy(averaged), estimate_score(averaged, design.scoring)
+            overall |= {"tta": tta.estimate, "tta_low": tta.low, "tta_high": tta.high}
         scores.summary.extend(cell | {"metric": name} | found._asdict() | variant for name, found in metrics.items())
+        scores.cells.append(cell | overall)
 
         confusion = confusion_matrix(cases.label, cases.predicted, len(design.classes))
-        scores.cells.append(cell | _overall(cases, metrics["accuracy"], _baseline(confusion), runs, planned))
         for true, predicted in zip(*np.nonzero(confusion), strict=True):
-            names = {"label": design.classes[true], "predicted": design.classes[predicted]}
-            scores.confusion.append(cell | names | {"samples": confusion[true, predicted]})
+            labels = {"label": design.classes[true], "predicted": design.classes[predicted]}
+            scores.confusion.append(cell | labels | {"samples": confusion[true, predicted]})
         if test_set == test_sets[0]:
-            curve = zip(_FALSE_POSITIVE_RATES, _mean_roc(cases, design.positive_index), strict=False)
+            curve = zip(_FALSE_POSITIVE_RATES, _mean_roc(cases, design.scoring.positive), strict=False)
             scores.roc.extend(cell | {"false_positive_rate": x, "true_positive_rate": y} for x, y in curve)
             if design.dataset.has_groups:
                 scores.units.extend(cell | row for row in _by_unit(cases, evidence.images))
-    scores.external.extend(_external(evidence, arm))
+                scores.patients.extend(cell | row for row in _of_whole_units(cases, design))
+
+    for name, images, cases in evidence.external_cases(arm):
+        about_set = names | {"test_set": name, "trials": len(cases.trials[1])} | variant
+        metrics = estimate_all(cases, design.scoring.positive, design.classes)
+        scores.external.extend(about_set | {"metric": metric} | found._asdict() for metric, found in metrics.items())
+        scores.external_marks[name] = Marks.of(cases, repeats, len(images), design.scoring, int(planned["fold"].max()))
     return scores
 
 
@@ -65,54 +78,49 @@ def _rows_of(arm: Arm, table: pd.DataFrame) -> pd.DataFrame:
     return table[(table["strategy"] == arm.strategy) & (table["model"] == arm.model)]
 
 
-def _metrics(cases: Cases, design: Design) -> dict[str, Estimate]:
-    metrics, recalls = estimate_counts(cases, design.positive_index)
-    metrics["auc"] = estimate_auc(cases, design.positive_index)
-    return metrics | {f"recall/{name}": recall for name, recall in zip(design.classes, recalls, strict=True)}
-
-
-def _overall(cases: Cases, accuracy: Estimate, baseline: float, runs: pd.DataFrame, planned: int) -> Row:
+def _overall(cases: Cases, metrics: dict[str, Estimate], design: Design, runs: pd.DataFrame, planned: int) -> Row:
+    accuracy, score = metrics["accuracy"], metrics[design.scoring.metric]
     naive = clopper_pearson(accuracy.estimate, len(cases) / distinct(cases.repeat))
+    judged_by = "auc" if design.scoring.metric == "auc" else "balanced_accuracy"
+    chance = 0.5 if judged_by == "auc" else 1 / distinct(cases.label)
     return {
         "accuracy": accuracy.estimate,
         "low": accuracy.low,
         "high": accuracy.high,
         "width_if_independent": naive.high - naive.low,
-        "majority_baseline": baseline,
-        "flag": _flag(cases, accuracy.estimate, baseline),
+        "majority_baseline": np.bincount(cases.label).max() / len(cases),
+        "flag": _flag(cases, design, is_at_chance=metrics[judged_by].estimate <= chance),
         "trials": len(cases.trials[1]),
         "planned_trials": planned,
         **{name: runs[name].mean() for name in ("val_accuracy", "epochs", "train_seconds")},
+        "metric": design.scoring.metric,
+        "score": score.estimate,
+        "score_low": score.low,
+        "score_high": score.high,
+        "validation_score": runs[f"val_{design.validation_metric}"].mean(),
+        "test_like_validation": metrics[design.validation_metric].estimate,
+        "has_learnt": _beats(metrics[judged_by], chance),
+        "ranks_well": _beats(metrics["auc"], 0.5),
     }
 
 
-def _external(evidence: Evidence, arm: Arm) -> Iterator[Row]:
-    if evidence.external_images is None or (scored := evidence.external_predictions(arm)).empty:
-        return
-    cases = Cases.from_table(scored, evidence.external_images, evidence.design.classes)
-    accuracy = estimate_accuracy(cases)
-    yield {
-        "strategy": arm.strategy,
-        "model": arm.model,
-        "external_trials": len(cases.trials[1]),
-        "external": accuracy.estimate,
-        "external_low": accuracy.low,
-        "external_high": accuracy.high,
-    }
+def _beats(found: Estimate, chance: float) -> bool:
+    return found.low > chance or found.estimate >= chance + _CLEARLY_LEARNT * (1 - chance) > chance
 
 
-def _baseline(confusion: np.ndarray) -> float:
-    return float(confusion.sum(axis=1).max() / confusion.sum())
-
-
-def _flag(cases: Cases, accuracy: float, baseline: float) -> str:
-    trial, repeats = cases.trials
-    of_trial = (trial == number for number in range(len(repeats)))
-    stuck = sum(distinct(cases.predicted[rows]) == 1 and distinct(cases.label[rows]) > 1 for rows in of_trial)
-    flags = [f"predicts one class in {stuck} of {len(repeats)} trials"] if stuck else []
-    if distinct(cases.predicted) == 1:
-        flags = ["predicts one class"]
-    return "; ".join(flags + (["no better than the majority class"] if accuracy <= baseline else []))
+def _flag(cases: Cases, design: Design, *, is_at_chance: bool) -> str:
+    """Return a clause, about the model, that says why its scores mean little."""
+    (trial, repeats), classes = cases.trials, len(design.classes)
+    by_trial = np.bincount((trial * classes + cases.label) * classes + cases.predicted, None, len(repeats) * classes**2)
+    confusions = by_trial.reshape(-1, classes, classes)
+    if (called := only_class_called(confusions.sum(axis=0))) is not None:
+        return (
+            f"called {'every' if (cases.predicted == called).all() else 'nearly every'} image "
+            f'"{design.classes[called]}"'
+        )
+    if stuck := sum(only_class_called(confusion) is not None for confusion in confusions):
+        return f"gave nearly all images one class in {stuck} of its {len(repeats)} trainings"
+    return "did no better than chance" if is_at_chance else ""
 
 
 def _mean_roc(cases: Cases, positive: int | None) -> np.ndarray:
@@ -125,6 +133,15 @@ def _mean_roc(cases: Cases, positive: int | None) -> np.ndarray:
                 x, y = (np.append(0, np.bincount(rank, side).cumsum()) / side.sum() for side in (~is_own, is_own))
                 curves.append(np.interp(_FALSE_POSITIVE_RATES, x, y))
     return np.mean(curves, axis=0) if curves else np.empty(0)
+
+
+def _of_whole_units(cases: Cases, design: Design) -> Iterator[Row]:
+    whole = cases.by_whole_unit()
+    if distinct(whole.label) > 1:
+        metrics = estimate_all(whole, design.scoring.positive, design.classes)
+        yield from (
+            {"units": distinct(whole.unit), "metric": name} | found._asdict() for name, found in metrics.items()
+        )
 
 
 def _by_unit(cases: Cases, images: pd.DataFrame) -> Iterator[Row]:

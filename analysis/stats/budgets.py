@@ -9,16 +9,19 @@ from scipy.optimize import isotonic_regression
 
 from ...data.strategies import TRAIN_ONLY, UNAUGMENTED, WHOLE_BUDGET
 from ..evidence import is_augmented
-from .comparisons import Question, answered
 from .findings import Findings, mean_curves
+from .paired import Question
 from .sets import NO_SET
+from .verdicts import answered
+
+_WORTH = ["accuracy", "score", "worth", "worth_is"]
 
 
 @dataclass(frozen=True)
 class Budgets:
     """`arm` is a set's name, for C, or NO_SET, for B. `images` is the budget."""
 
-    points: pd.DataFrame  # a row for each (arm, model, images): accuracy on the original test set
+    points: pd.DataFrame  # a row for each (arm, model, images): the scores on the original test set
     curves: pd.DataFrame  # and for each of their epochs
     gains: pd.DataFrame  # a row for each (set, images): C against B, and what that is `worth`
     overall: pd.DataFrame  # a row for each set: the same over all budgets
@@ -39,7 +42,8 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
         return rows.drop_duplicates(["arm", "model", "images", *keys], ignore_index=True)
 
     points = gathered([found.judged for found in limited.values()])
-    points = points[["arm", "model", "images", "accuracy", "low", "high", "trials", "planned_trials"]]
+    kept = ["arm", "model", "images", "accuracy", "low", "high", "trials", "planned_trials"]
+    points = points[[*kept, "metric", "score", "score_low", "score_high"]]
     evidence = next(iter(limited.values())).evidence
     total = evidence.design.budget_samples
     with_copies = {key: found for key, found in limited.items() if key[1] < total}
@@ -58,13 +62,13 @@ def weigh_budgets(parts: Mapping[tuple[str, str], Findings]) -> Budgets | None:
     gains = gains.rename(columns={"strategy": "arm", "question": "images"})
     gains = gains.astype({"images": int})
     worth = [_worth(points, row["arm"], row["images"]) for row in gains.to_dict("records")]
-    gains[["accuracy", "worth", "worth_is"]] = pd.DataFrame(worth, columns=["accuracy", "worth", "worth_is"])
+    gains[_WORTH] = pd.DataFrame(worth, columns=_WORTH)
 
     # Fixed by the matrix's order, not by the scores.
     arm, model = points.sort_values("arm", key=lambda arms: arms == NO_SET, kind="stable")[["arm", "model"]].iloc[0]
     followed = UNAUGMENTED if arm == NO_SET else TRAIN_ONLY
     right = {
-        images: marks.share_right()
+        images: marks.share_right
         for (name, images), found in limited.items()
         if arm in (name, NO_SET) and (marks := found.marks.get((followed.letter, model)))
     }
@@ -84,13 +88,13 @@ def equivalent_images(budgets: np.ndarray, accuracies: np.ndarray, accuracy: flo
     return float(np.exp(np.interp(accuracy, rising[span], np.log(budgets[span])))), "about"
 
 
-def _worth(points: pd.DataFrame, arm: str, images: int) -> tuple[float, float, str]:
-    """Return the arm's accuracy, and how many plain images give the same, over the models that have both."""
-    plain = points[points["arm"] == NO_SET].pivot(index="images", columns="model", values="accuracy")
-    own = points[(points["arm"] == arm) & (points["images"] == images)].set_index("model")["accuracy"]
+def _worth(points: pd.DataFrame, arm: str, images: int) -> tuple[float, float, float, str]:
+    """Return the arm's accuracy and score, and how many plain images score so, over the models that have both."""
+    plain = points[points["arm"] == NO_SET].pivot(index="images", columns="model", values="score")
+    own = points[(points["arm"] == arm) & (points["images"] == images)].set_index("model")
     models = own.index.intersection(plain.iloc[plain.index.get_loc(images)].dropna().index)
-    curve, accuracy = plain[models].dropna().mean(axis=1), float(own[models].mean())
-    return accuracy, *equivalent_images(curve.index.to_numpy(), curve.to_numpy(), accuracy)
+    curve, (accuracy, score) = plain[models].dropna().mean(axis=1), own.loc[models, ["accuracy", "score"]].mean()
+    return accuracy, score, *equivalent_images(curve.index.to_numpy(), curve.to_numpy(), score)
 
 
 def _newly_right(shares: pd.DataFrame, images: pd.DataFrame) -> pd.DataFrame:

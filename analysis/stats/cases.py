@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from ...data.strategies import VIEWS
 
@@ -49,6 +50,19 @@ class Cases:
     def trials(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each case's trial, numbered from 0, and each trial's repeat."""
         return number_trials(self.repeat, self.fold)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return softmax(self.logits.astype(np.float64), axis=1)
+
+    def by_whole_unit(self) -> Self:
+        """Make one case of each unit whose images have one label, in each repeat, from its mean probabilities."""
+        has_one_label = pd.Series(self.label).groupby(self.unit).transform("nunique").to_numpy() == 1
+        own = self.where(has_one_label)
+        keys = own.repeat * (self.unit.max() + 1) + own.unit
+        first = own.where(np.unique(keys, return_index=True)[1])
+        means = pd.DataFrame(own.probabilities).groupby(keys).mean().to_numpy()
+        return replace(first, image=first.unit, logits=np.log(means.clip(1e-300)))
 
     def where(self, chosen: np.ndarray) -> Self:
         return type(self)(**{each.name: getattr(self, each.name)[chosen] for each in fields(self)})

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from ...data.controls import CONTROLS, Control
-from .comparisons import Marks, Question, answered
 from .findings import Findings
+from .marks import Marks
+from .paired import Question
+from .verdicts import answered
 
 
 class Effect(NamedTuple):

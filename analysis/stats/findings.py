@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from ...data.controls import EVERY_STRATEGY
 from ...data.strategies import BEFORE_VALIDATION_SPLIT, TRAIN_AND_VALIDATION, Strategy
 from ..evidence import Arm, Evidence, has_clean_test
 from .arm_scores import ArmScores, Row, score_arm
-from .comparisons import Difference, Marks, all_comparisons, by_model, choose_strategy, t_test
+from .comparisons import all_comparisons, by_model, choose_strategy
+from .marks import Marks
+from .paired import Difference, t_test
 
-HEADLINE_METRICS = ("accuracy", "sensitivity", "specificity", "auc")
 CELL = ["strategy", "test_set", "model"]
 
 
@@ -28,16 +30,18 @@ class Choice:
 class Findings:
     evidence: Evidence
     summary: pd.DataFrame  # a row for each cell and metric
-    cells: pd.DataFrame  # a row for each cell: accuracy, its rivals, and flags
+    cells: pd.DataFrame  # a row for each cell: accuracy, the primary score, and flags
     confusion: pd.DataFrame
     roc: pd.DataFrame
     units: pd.DataFrame  # empty without groups
-    external: pd.DataFrame  # a row for each (strategy, model) that has been scored on it
+    patients: pd.DataFrame  # as `summary`, of whole units that have one label
+    external: pd.DataFrame  # as `summary`, with each external set's name for the test set
     comparisons: pd.DataFrame
     costs: pd.DataFrame
     validation_inflation: Difference | None
     choice: Choice | None
     marks: dict[tuple[str, str], Marks]  # by (strategy, model)
+    external_marks: dict[str, dict[tuple[str, str], Marks]]  # by external set, then the same
 
     def marks_of(self, strategy: str) -> dict[str, Marks]:
         return by_model(self.marks, strategy)
@@ -49,6 +53,35 @@ class Findings:
     @property
     def judged(self) -> pd.DataFrame:
         return self.cells.drop_duplicates(["strategy", "model"])
+
+    @property
+    def honest(self) -> pd.DataFrame:
+        """Return the judged scores of the strategies that set the test part aside, if there are any."""
+        clean = self.judged[has_clean_test(self.judged)]
+        return clean if len(clean) else self.judged
+
+    @property
+    def has_learnt(self) -> bool:
+        return bool(self.honest["has_learnt"].any())
+
+    @property
+    def averaged_over(self) -> str:
+        """Return a clause to follow a figure that is a mean over models."""
+        return f", averaged over the {models} models" if (models := self.cells["model"].nunique()) > 1 else ""
+
+    @property
+    def validation_gaps(self) -> pd.DataFrame:
+        """Return each strategy's validation score, its judged test score and their gap, averaged over models."""
+        means = self.judged.groupby("strategy")[["validation_score", "test_like_validation"]].mean()
+        return means.assign(gap=means["validation_score"] - means["test_like_validation"])
+
+    def external_metrics(self, strategy: str, model: str) -> dict[str, dict[str, Row]]:
+        """Return the rows of `external`, by set and metric."""
+        found: dict[str, dict[str, Any]] = {}
+        for row in self.external.to_dict("records"):
+            if (row["strategy"], row["model"]) == (strategy, model):
+                found.setdefault(row["test_set"], {})[row["metric"]] = row
+        return found
 
     def comparison(self, strategy: Strategy, reference: Strategy | None = None) -> Row | None:
         rows = self.comparisons.to_dict("records")
@@ -74,6 +107,10 @@ def analyse(evidence: Evidence, known: dict[Arm, ArmScores] | None = None) -> Fi
 
     summary, cells = table(lambda scores: scores.summary), table(lambda scores: scores.cells)
     marks = {(arm.strategy, arm.model): known[arm].marks for arm in arms}
+    external_marks = {
+        name: {(arm.strategy, arm.model): own for arm in arms if (own := known[arm].external_marks.get(name))}
+        for name in evidence.external_sets
+    }
     comparisons = all_comparisons(marks, evidence.units, evidence.has_paper_views)
     return Findings(
         evidence,
@@ -82,31 +119,34 @@ def analyse(evidence: Evidence, known: dict[Arm, ArmScores] | None = None) -> Fi
         confusion=table(lambda scores: scores.confusion),
         roc=table(lambda scores: scores.roc),
         units=table(lambda scores: scores.units),
+        patients=table(lambda scores: scores.patients),
         external=table(lambda scores: scores.external),
         comparisons=comparisons,
-        costs=_costs(summary, cells),
-        validation_inflation=_validation_inflation(evidence.runs),
+        costs=_costs(summary, cells, evidence.design.headline_metrics),
+        validation_inflation=_validation_inflation(evidence.runs, evidence.design.validation_metric),
         choice=_choose(cells, comparisons),
         marks=marks,
+        external_marks=external_marks,
     )
 
 
 def mean_curves(evidence: Evidence) -> pd.DataFrame:
     """Average the curves over folds and repeats, for as long as half of them were still training."""
     by_epoch = evidence.epochs.groupby(["strategy", "model", "epoch"])
-    means = by_epoch[["train_loss", "train_accuracy", "val_loss", "val_accuracy"]].mean().assign(trials=by_epoch.size())
+    columns = ["train_loss", "train_accuracy", "val_loss", "val_accuracy", f"val_{evidence.design.validation_metric}"]
+    means = by_epoch[list(dict.fromkeys(columns))].mean().assign(trials=by_epoch.size())
     return means[2 * means["trials"] >= means.groupby(["strategy", "model"])["trials"].transform("max")].reset_index()
 
 
 def best_model(cells: pd.DataFrame, strategy: str) -> str:
-    """Choose by test accuracy, among the models with the most finished trials."""
+    """Choose by test score, among the models with the most finished trials."""
     judged = cells[cells["strategy"] == strategy].drop_duplicates("model")
-    return judged.sort_values(["trials", "accuracy"], ascending=False, kind="stable")["model"].iloc[0]
+    return judged.sort_values(["trials", "score"], ascending=False, kind="stable")["model"].iloc[0]
 
 
-def _costs(summary: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+def _costs(summary: pd.DataFrame, cells: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     """Fit each metric to log10 of the training time, over a model's ways with a clean test set."""
-    points = summary[summary["metric"].isin(HEADLINE_METRICS) & has_clean_test(summary)].dropna(subset="estimate")
+    points = summary[summary["metric"].isin(metrics) & has_clean_test(summary)].dropna(subset="estimate")
     rows = []
     for (model, metric), ways in points.merge(cells[[*CELL, "train_seconds"]]).groupby(["model", "metric"], sort=False):
         x, y, strategies = np.log10(ways["train_seconds"]), ways["estimate"], ways["strategy"].nunique()
@@ -121,10 +161,10 @@ def _costs(summary: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["model", "metric", "r", "low", "high", "slope_per_tenfold_time", "intercept"])
 
 
-def _validation_inflation(runs: pd.DataFrame) -> Difference | None:
-    """Return how much more E's validation accuracy exceeds its test accuracy than D's does, paired by fold."""
+def _validation_inflation(runs: pd.DataFrame, metric: str) -> Difference | None:
+    """Return how much more E's validation score exceeds its test score than D's does, paired by fold."""
     augmented = runs[runs["test_set"] == "augmented"].set_index(["strategy", "model", "repeat", "fold"])
-    gaps = (augmented["val_accuracy"] - augmented["accuracy"]).unstack("strategy")
+    gaps = (augmented[f"val_{metric}"] - augmented[metric]).unstack("strategy")
     leaky, clean = BEFORE_VALIDATION_SPLIT.letter, TRAIN_AND_VALIDATION.letter
     if not {leaky, clean} <= set(gaps.columns) or (excess := (gaps[leaky] - gaps[clean]).dropna()).empty:
         return None

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
+from ...training.ranking import beaten, log_odds
 from .cases import Cases, distinct
-from .metrics import ACTUAL, RIGHT, about, beaten, count_metrics, log_odds, mean_of_defined, ratio
+from .metrics import ACTUAL, RIGHT, Scoring, about, count_metrics, mean_of_defined, ratio
 
 FEWEST_UNITS = 3
 Statistic = Callable[[np.ndarray], np.ndarray]
@@ -45,6 +46,19 @@ def larger_variance(statistic: Statistic, by_unit: np.ndarray, by_trial: np.ndar
 
     with_folds = [by_trial[repeats == repeat] for repeat in np.unique(repeats) if (repeats == repeat).sum() > 1]
     return max(leaving_one_out(by_unit), float(np.mean([leaving_one_out(sums) for sums in with_folds] or [0.0])))
+
+
+def estimate_all(cases: Cases, positive: int | None, classes: list[str]) -> dict[str, Estimate]:
+    """Return every metric, and each class's recall as recall/CLASS."""
+    metrics, recalls = estimate_counts(cases, positive)
+    metrics["auc"] = estimate_auc(cases, positive)
+    return metrics | {f"recall/{name}": recall for name, recall in zip(classes, recalls, strict=True)}
+
+
+def estimate_score(cases: Cases, scoring: Scoring) -> Estimate:
+    if scoring.metric == "auc":
+        return estimate_auc(cases, scoring.positive)
+    return estimate_counts(cases, scoring.positive)[0][scoring.metric]
 
 
 def estimate_counts(cases: Cases, positive: int | None) -> tuple[dict[str, Estimate], list[Estimate]]:

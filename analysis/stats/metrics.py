@@ -1,25 +1,39 @@
 """Metrics from predictions. What is undefined is missing, never 0."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from ...training.ranking import class_aucs
+
+Metric = Literal["accuracy", "balanced_accuracy", "auc"]
 RIGHT, ACTUAL, CALLED = range(3)
+DEFAULT_MARGIN = 0.02
+_UNEVEN = 1.5  # the largest class over the smallest
+_NEARLY_ALL = 0.97
 
 
-def log_odds(logits: np.ndarray) -> np.ndarray:
-    """Score each class against the rest. Unlike a softmax this doesn't saturate, so it makes no false ties."""
-    logits = logits.astype(np.float64)
-    nothing = np.full((len(logits), 1), -np.inf)
-    before = np.logaddexp.accumulate(np.hstack([nothing, logits[:, :-1]]), axis=1)
-    after = np.logaddexp.accumulate(np.hstack([nothing, logits[:, :0:-1]]), axis=1)[:, ::-1]
-    return logits - np.logaddexp(before, after)
+@dataclass(frozen=True)
+class Scoring:
+    """What a study is judged by."""
+
+    metric: Metric = "accuracy"
+    positive: int | None = None
+    margin: float = DEFAULT_MARGIN  # a difference within it is no real one
+
+    def chance(self, majority_share: float, classes: int) -> float:
+        """Return the score of always naming the commonest class."""
+        return {"accuracy": majority_share, "balanced_accuracy": 1 / classes, "auc": 0.5}[self.metric]
 
 
-def beaten(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-    """Count the rivals that each score is above, a tie counting half. AUC and its jackknife are sums of these."""
-    rivals = np.sort(rivals)
-    return (np.searchsorted(rivals, scores, "left") + np.searchsorted(rivals, scores, "right")) / 2
+def are_uneven(class_sizes: Sequence[int]) -> bool:
+    return max(class_sizes) >= _UNEVEN * min(class_sizes)
+
+
+def default_metric(class_sizes: Sequence[int]) -> Metric:
+    return "balanced_accuracy" if are_uneven(class_sizes) else "accuracy"
 
 
 def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -36,16 +50,32 @@ class Tally:
 
 
 def tally(labels: np.ndarray, logits: np.ndarray) -> Tally:
-    aucs = []
-    for label, scores in enumerate(log_odds(logits).T):
-        own, rest = scores[labels == label], scores[labels != label]
-        aucs.append(float(beaten(own, rest).mean() / len(rest)) if len(own) and len(rest) else None)
-    return Tally(confusion_matrix(labels, logits.argmax(axis=1), logits.shape[1]).tolist(), aucs)
+    confusion = confusion_matrix(labels, logits.argmax(axis=1), logits.shape[1])
+    return Tally(confusion.tolist(), class_aucs(labels, logits))
+
+
+def pooled_score(tallies: Sequence[Tally], scoring: Scoring) -> float:
+    """Return the score over these runs, as the report estimates it."""
+    confusion = np.sum([each.confusion for each in tallies], axis=0)
+    aucs = mean_of_defined(np.array([each.auc for each in tallies], float)[:, about(scoring.positive)])
+    if scoring.metric == "auc":
+        return float(mean_of_defined(aucs))
+    return float(count_metrics(_counts(confusion), scoring.positive)[scoring.metric])
+
+
+def only_class_called(confusion: np.ndarray) -> int | None:
+    """Return the class that a model gave to all but a few images, whatever they were, if it did."""
+    called = int(confusion.sum(axis=0).argmax())
+    others = np.delete(confusion, called, axis=0)
+    return called if others.any() and others[:, called].sum() >= _NEARLY_ALL * others.sum() else None
+
+
+def _counts(confusion: np.ndarray) -> np.ndarray:
+    return np.stack([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)])
 
 
 def run_metrics(tallied: Tally, positive: int | None) -> dict[str, float | None]:
-    confusion = np.array(tallied.confusion)
-    metrics = count_metrics(np.stack([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)]), positive)
+    metrics = count_metrics(_counts(np.array(tallied.confusion)), positive)
     metrics["auc"] = mean_of_defined(np.array(tallied.auc, float)[about(positive)])
     return {name: None if np.isnan(value) else float(value) for name, value in metrics.items()}
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from ...data.strategies import STRATEGIES, UNAUGMENTED
-from .comparisons import Question, answered
+from .comparisons import AllMarks, by_model
 from .findings import Findings
+from .paired import Question
+from .verdicts import answered
 
 NO_SET = "no augmentation"
 
@@ -21,20 +24,24 @@ def strategy_for_sets(by_set: Mapping[str, Findings]) -> str | None:
     return candidates[0].letter if candidates else None
 
 
-def set_comparisons(by_set: Mapping[str, Findings]) -> pd.DataFrame:
-    """Compare each set with no augmentation, and with the first set."""
-    (first_name, first), *others = by_set.items()
-    if not others or not (letter := strategy_for_sets(by_set)):
+def set_comparisons(by_set: Mapping[str, Findings], marks: Mapping[str, AllMarks], units: np.ndarray) -> pd.DataFrame:
+    """Compare each set with no augmentation, and with the first set. `marks` are by set."""
+    if len(by_set) < 2 or not (letter := strategy_for_sets(by_set)):
         return pd.DataFrame()
     asked = [
-        Question(name, NO_SET, "augmenting", found.marks_of(letter), found.marks_of(UNAUGMENTED.letter))
-        for name, found in by_set.items()
-    ]
-    asked += [
-        Question(name, first_name, "the set", found.marks_of(letter), first.marks_of(letter)) for name, found in others
+        Question(name, NO_SET, "augmenting", by_model(own, letter), by_model(own, UNAUGMENTED.letter))
+        for name, own in marks.items()
     ]
     # A test set that leaks rewards the set that remembers best.
-    return answered(asked, first.evidence.units).assign(is_clean=first.tests_are_clean)
+    is_clean = next(iter(by_set.values())).tests_are_clean
+    return answered([*asked, *against_first_set(marks, letter)], units).assign(is_clean=is_clean)
+
+
+def against_first_set(marks: Mapping[str, AllMarks], letter: str) -> list[Question]:
+    (first_name, first), *others = marks.items()
+    return [
+        Question(name, first_name, "the set", by_model(own, letter), by_model(first, letter)) for name, own in others
+    ]
 
 
 def choose_set(comparisons: pd.DataFrame, names: list[str]) -> str:

@@ -1,69 +1,100 @@
-"""A Methods paragraph, from the trials that have finished."""
+"""The Methods, in a journal's prose, from the trials that have finished."""
 
-from ...data.augmentations import in_words
+from ...data.augmentations import in_prose
+from ...data.controls import CONTROLS, VARIED
 from ...data.errors import counted
 from ...data.strategies import BEFORE_ANY_SPLIT, STRATEGIES, WHOLE_BUDGET
 from ...training.recipe import WARM_UP_SHARE, Recipe
 from ..evidence import Evidence, is_augmented
 from ..stats.findings import Findings
-from .wording import about_positive, listed
+from .wording import SCORE_NAMES, about_positive, listed
 
 
-def methods(findings: Findings) -> str:
+def methods(findings: Findings) -> list[str]:
+    """Return the paragraphs."""
     evidence = findings.evidence
-    return " ".join(
-        [_data(evidence), _splits(evidence), _training(evidence), _statistics(findings), _software(evidence)]
-    )
+    return [
+        f"{_data(evidence)} {_splits(evidence)}",
+        " ".join([_strategies(evidence), *_further_axes(evidence)]),
+        _training(evidence),
+        f"{_statistics(findings)} {_software(evidence)}",
+    ]
 
 
 def _data(evidence: Evidence) -> str:
     design, sizes = evidence.design, evidence.images["label"].value_counts()
     dataset = design.dataset
-    classes = "; ".join(f"{name}: {sizes[name]:,}" for name in design.classes)
-    units = f" from {dataset.units:,} units (patients or slides)" if dataset.has_groups else ""
-    text = f"We used {dataset.images:,} images ({classes}){units}."
+    classes = listed(f"{sizes[name]:,} {name}" for name in design.classes)
+    origins = [dataset.counted_units] if dataset.has_groups else []
+    origins += [counted(dataset.sites, "site")] if dataset.sites else []
+    text = f"We used {dataset.images:,} images ({classes}){' from ' + listed(origins) if origins else ''}."
     if dataset.family_source != "off":
-        how = "found by matching" if dataset.family_source == "search" else "taken from a supplied list"
-        then = f"{dataset.copies:,} images had one, and shared a unit with it"
-        text += f" Copies of one picture were {how}; {'one of each was used' if design.one_per_family else then}."
+        how = "were sought by image matching" if dataset.family_source == "search" else "were taken from a list"
+        found = (
+            f"{dataset.copies:,} images had such a copy, and were kept with it" if dataset.copies else "there were none"
+        )
+        text += f" Copies of one picture {how}; {'one of each was used' if design.one_per_family else found}."
     if dataset.overlapping:
-        text += f" {dataset.overlapping:,} images overlapped another, and shared a unit with it."
+        text += f" Images that overlapped another ({dataset.overlapping:,}) were kept with it."
     return text
 
 
 def _splits(evidence: Evidence) -> str:
-    design, folds = evidence.design, evidence.planned["fold"].max()
+    design, folds, dataset = evidence.design, evidence.planned["fold"].max(), evidence.design.dataset
     repeats = f", repeated {design.repeats} times" if design.repeats > 1 else ""
-    if not design.dataset.has_groups:
-        how = "Patients were not known, so their separation is unchecked."
+    kind = "predefined" if dataset.has_given_folds else "stratified"
+    inner = "split the rest 3:1 into training and validation"
+    if design.is_split_by_site:
+        kind, inner = (
+            "site-preserving",
+            "validated on other sites where they sufficed, or else on a quarter of the rest",
+        )
+    if not dataset.has_groups:
+        how = "Patients were not known, so their separation could not be checked."
     elif design.is_split_by_unit:
-        how = "Wherever images were split before augmentation, each unit stayed in one part."
+        ran = set((evidence.whole or evidence).trials["strategy"])
+        mixing = [letter for letter, each in STRATEGIES.items() if each.leak != "none"]
+        mixing += [letter for letter, control in CONTROLS.items() if control.ignores_units]
+        exceptions = [letter for letter in mixing if letter in ran]
+        how = f"All images of a {dataset.noun} stayed in one part"
+        how += f", except as described below for {listed(exceptions)}." if exceptions else "."
     else:
-        how = "Images were split singly, without regard to units."
-    kind = "Predefined" if design.dataset.has_given_folds else "Stratified"
-    letters = sorted(set(evidence.trials["strategy"]))
-    strategies = "; ".join(f"in {letter}, {STRATEGIES[letter].method}" for letter in letters)
+        how = f"Images were split one by one, without regard to {dataset.nouns}."
     return (
-        f"{kind} {folds}-fold cross-validation (seed {design.seed}{repeats}) set the test part aside, and the rest "
-        f"was split 3:1 into training and validation. {how} Augmentation joined an image by "
-        f"{in_words(design.sets.get(evidence.augmentation))}: {strategies}. Models were tested on the original test "
-        f"images and on their eight flips and quarter turns as separate cases, but in {BEFORE_ANY_SPLIT.letter} on "
-        f"the views dealt to the test part.{_further_axes(evidence)}"
+        f"We set test images aside by {kind} {folds}-fold cross-validation{repeats} "
+        f"(seed {design.seed}), and {inner}. {how}"
     )
 
 
-def _further_axes(evidence: Evidence) -> str:
-    design, trials, text = evidence.design, (evidence.whole or evidence).trials, ""
-    if others := sorted(set(trials.loc[is_augmented(trials), "augmentation"]) - {evidence.augmentation}):
-        described = "; ".join(in_words(design.sets.get(name)) for name in others)
-        text += f" Other augmentations were compared on the same splits: {described}."
+def _strategies(evidence: Evidence) -> str:
+    strategies = [STRATEGIES[letter] for letter in sorted(set(evidence.trials["strategy"]))]
+    said = []
+    if any(strategy.is_augmented for strategy in strategies):
+        said.append(f"Augmentation added to each image {in_prose(evidence.design.sets.get(evidence.augmentation))}.")
+    said += [f"In strategy {strategy.letter}, {strategy.method}." for strategy in strategies]
+    if any(strategy.has_clean_test for strategy in strategies):
+        said.append("Models were tested on the original images, and apart from that on their eight flips and turns.")
+    if BEFORE_ANY_SPLIT in strategies:
+        said.append(f"Those of {BEFORE_ANY_SPLIT.letter} were tested only on the copies that fell to the test part.")
+    return " ".join(said)
+
+
+def _further_axes(evidence: Evidence) -> list[str]:
+    design, trials, said = evidence.design, (evidence.whole or evidence).trials, []
+    for name in sorted(set(trials.loc[is_augmented(trials), "augmentation"]) - {evidence.augmentation}):
+        said.append(f"On the same splits we also tried adding {in_prose(design.sets.get(name))}.")
+    said += [
+        f"A control ({letter}) is like {VARIED.letter}, but {control.method}."
+        for letter, control in CONTROLS.items()
+        if letter in set(trials["strategy"])
+    ]
     if budgets := sorted(set(trials["budget"]) - {WHOLE_BUDGET}, key=int):
         trained = "also trained" if evidence.budget == WHOLE_BUDGET else "trained"
-        text += (
-            f" Models were {trained} on nested, stratified subsets of {listed(budgets)} images, "
+        said.append(
+            f"Models were {trained} on nested, stratified subsets of {listed(budgets)} images, "
             f"each filled up to {design.budget_samples:,} samples."
         )
-    return text
+    return said
 
 
 def _training(evidence: Evidence) -> str:
@@ -111,19 +142,25 @@ def _fitting(recipe: Recipe, models: str, loss: str) -> str:
 
 
 def _statistics(findings: Findings) -> str:
-    evidence = findings.evidence
+    evidence, design = findings.evidence, findings.evidence.design
+    unit = "site" if design.is_split_by_site else design.dataset.noun
     text = (
-        "Count metrics pool the out-of-fold predictions, and AUC is averaged over folds; sensitivity, specificity and "
-        f"AUC {about_positive(evidence.design.positive)}. The 95 % intervals are Clopper-Pearson on an effective "
-        "sample size, from the larger of the delete-one-unit and delete-one-fold jackknife variances."
+        f"The primary metric was {SCORE_NAMES[design.scoring.metric]}. AUC was averaged over folds, and the other "
+        f"metrics were computed from the pooled test predictions. Sensitivity, specificity and AUC "
+        f"{about_positive(design.positive)}. We give 95 % Clopper-Pearson intervals on an effective sample size, from "
+        f"the larger of two jackknife variances, which leave out one {unit} or one fold at a time."
     )
     if len(findings.comparisons):
         text += (
-            " Strategies were compared on paired samples, averaged over models, by two-sided t-tests with that "
-            "variance, one degree of freedom fewer than the folds, and Holm's correction."
+            f" Strategies were compared on the same test images by two-sided t-tests, whose variance added that "
+            f"between trainings to that of a jackknife over each {unit}. P-values were adjusted by Holm's method, "
+            f"with weights that were fixed beforehand. A difference whose interval lay within "
+            f"{100 * design.scoring.margin:g} points of zero was taken to be no real one."
         )
-    if evidence.external_images is not None and len(findings.external):
-        text += f" Each trial's model was also tested on {counted(len(evidence.external_images), 'external image')}."
+    if len(findings.external):
+        sizes = listed(f"{len(images):,}" for images in evidence.external_sets.values())
+        sets = "an external set" if len(evidence.external_sets) == 1 else "external sets"
+        text += f" Each fold's model was also tested on {sets} of {sizes} images."
     return text
 
 

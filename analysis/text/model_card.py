@@ -4,11 +4,12 @@ import re
 
 from ...data.errors import counted
 from ...training.recipe import ModelSpec
-from ..stats.findings import CELL, HEADLINE_METRICS
-from . import answer
+from ..stats.findings import CELL
+from . import answer, trouble
+from .elsewhere import external_scores_in_words
 from .methods import methods
 from .model_choice import ModelChoice
-from .wording import METRIC_NAMES, accuracy_in_words, named, with_interval
+from .wording import METRIC_NAMES, named, with_interval
 
 
 def honest_score(choice: ModelChoice) -> list[str]:
@@ -17,18 +18,16 @@ def honest_score(choice: ModelChoice) -> list[str]:
     said = [answer.score_in_words(findings, strategy, model, choice.is_selected)]
     if findings.cell(strategy, model)["leak"] == "test":
         said.append("That score is not honest: the test part shared images or patients with training.")
-    if len(findings.external):
-        for row in findings.external.query("strategy == @strategy and model == @model").to_dict("records"):
-            found = accuracy_in_words(row["external"], row["external_low"], row["external_high"])
-            said.append(f"On the external test set its folds averaged {found}.")
-    return said
+    if not findings.has_learnt:
+        said.append(f"{trouble.failure(findings)} Do not rely on this one.")
+    return [*said, *external_scores_in_words(findings, strategy, model)]
 
 
 def model_card(choice: ModelChoice, members: int) -> str:
     findings, strategy, model = choice.findings, choice.strategy, choice.model
     cell, evidence = findings.cell(strategy, model), findings.evidence
     scores = findings.summary.merge(findings.judged.query("strategy == @strategy and model == @model")[CELL])
-    rows = scores.set_index("metric").loc[list(HEADLINE_METRICS)].to_dict("index")
+    rows = scores.set_index("metric").loc[evidence.design.headline_metrics].to_dict("index")
     kind = (
         "one fold's weights" if members == 1 else f"an ensemble that averages the logits of {counted(members, 'fold')}"
     )
@@ -57,7 +56,7 @@ def model_card(choice: ModelChoice, members: int) -> str:
         'With augsweep installed, `mlflow.pyfunc.load_model(MODEL).predict({"path": [...]})` works too. '
         "model.json has the classes and the preprocessing.",
         "## Methods",
-        _text(methods(findings)),
+        *map(_text, methods(findings)),
     ]
     return "\n\n".join(paragraphs) + "\n"
 

@@ -9,6 +9,7 @@ from ..stats.findings import Findings, best_model
 from ..stats.overview import Overview
 from . import answer
 from .variants import set_sentences
+from .wording import SCORE_NAMES
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ def choose_model(
     if not model:
         model = best_model(findings.cells, strategy)
         if len(models) > 1:
-            reasons.append(f"Of its {len(models)} models, {model} had the best test accuracy.")
+            reasons.append(
+                f"Of its {len(models)} models, {model} had the best "
+                f"{SCORE_NAMES[findings.evidence.design.scoring.metric]}."
+            )
             is_selected = True
     if not augmentation and STRATEGIES[strategy].is_augmented:
         reasons += set_sentences(study.sets, list(study.by_set))[:1]

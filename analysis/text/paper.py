@@ -17,8 +17,8 @@ from ...data.strategies import (
 )
 from ...training.recipe import FINE_TUNING_SETTINGS, PAPER_FOLDS, PAPER_SIZES, Recipe
 from ..evidence import Evidence
-from ..stats.comparisons import ALPHA
 from ..stats.findings import Findings
+from ..stats.verdicts import ALPHA
 from .wording import difference_in_words, percent, signed
 
 CITATION = "Ameen et al., BMC Bioinformatics 24 (2023), doi 10.1186/s12859-023-05199-y"
@@ -34,9 +34,13 @@ def beside_the_paper(findings: Findings) -> pd.DataFrame:
     claims = {
         "Without augmented training (A, B), 4 to 6 points are lost.": _claim(plain_training, _SMALLEST_GAIN),
         "E is slightly above C and D.": _claim(leaky_validation),
-        "E's validation accuracy is inflated.": _claim(inflation and inflation._asdict(), label="E's gap minus D's"),
+        "E's validation accuracy is inflated.": _claim(
+            inflation and inflation._asdict(), label="E's gap minus D's, on the augmented test set"
+        ),
         "F is inflated, by up to 2 points.": _claim(findings.comparison(BEFORE_ANY_SPLIT)),
-        "Accuracy follows log(training time), with r from 0.917 to 0.969.": _time_claim(findings.costs),
+        "Accuracy follows log(training time), with r from 0.917 to 0.969.": _time_claim(
+            findings.costs, findings.evidence.design.scoring.metric
+        ),
         "Use E, with an augmented test set.": _advice_claim(findings),
     }
     rows = [(claim, found, verdict) for claim, (found, verdict) in claims.items()]
@@ -51,7 +55,11 @@ def setting_differences(findings: Findings) -> pd.DataFrame:
             "11,759 images of 2 classes",
             f"{len(evidence.images):,} images of {len(evidence.design.classes)} classes",
         ),
-        ("accuracy over all cells", "91.3 to 99.4 %", f"{percent(accuracy.min())} to {percent(accuracy.max())} %"),
+        (
+            "accuracy over all strategies and models",
+            "91.3 to 99.4 %",
+            f"{percent(accuracy.min())} to {percent(accuracy.max())} %",
+        ),
         *((name, str(theirs), str(ours)) for name, theirs, ours in _settings(evidence) if theirs != ours),
         ("software", "MATLAB", "PyTorch"),
     ]
@@ -63,7 +71,7 @@ def _settings(evidence: Evidence) -> Iterator[tuple[str, Any, Any]]:
     design = evidence.design
     recipe, models = design.recipe, design.models
     if design.dataset.has_groups and design.is_split_by_unit:
-        yield "split by", "image, as far as is known", "unit"
+        yield "split by", "image, as far as is known", "site" if design.is_split_by_site else design.dataset.noun
     yield "strategies", ", ".join(STRATEGIES), ", ".join(design.strategies)
     yield "augmentation", PAPER_AUGMENTATION, evidence.augmentation
     yield "training images", WHOLE_BUDGET, evidence.budget
@@ -95,8 +103,8 @@ def _claim(row: Mapping[str, Any] | None, at_least: float = 0.0, label: str = ""
     return found, "disagrees" if at_least and row["low"] < row["high"] < at_least else "inconclusive"
 
 
-def _time_claim(costs: pd.DataFrame) -> tuple[str, str]:
-    if not len(fits := costs[costs["metric"] == "accuracy"].dropna(subset="r")):
+def _time_claim(costs: pd.DataFrame, metric: str) -> tuple[str, str]:
+    if not len(fits := costs[costs["metric"] == metric].dropna(subset="r")):
         return _UNTESTED
     found = " to ".join(dict.fromkeys(signed(r, 2) for r in (fits["r"].min(), fits["r"].max())))
     if (fits["low"] > 0).all():
@@ -107,7 +115,7 @@ def _time_claim(costs: pd.DataFrame) -> tuple[str, str]:
 def _advice_claim(findings: Findings) -> tuple[str, str]:
     advised, choice = BEFORE_VALIDATION_SPLIT.letter, findings.choice
     rows = findings.comparisons[findings.comparisons["strategy"] == advised]
-    if not choice or rows.empty:
+    if not choice or rows.empty or not findings.has_learnt:
         return _UNTESTED
     found = f"recommends {choice.strategy}"
     if choice.strategy == advised and not choice.is_default:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from ..parallel import Track, in_threads
 from ..reading.decoding import decode
@@ -14,7 +15,9 @@ from .crossings import Audit
 _MOST_FAMILIES, _MOST_MEMBERS, _THUMBNAIL = 400, 12, 128
 
 
-def write_page(audit: Audit, title: str, file: Path, root: Path | None, bits: int, track: Track) -> None:
+def write_page(
+    audit: Audit, title: str, further: list[str], file: Path, root: Path | None, bits: int, track: Track
+) -> None:
     """With no `root` the rows aren't images, and are only listed."""
     table = audit.table()
     related = table[table["family_size"] > 1].assign(
@@ -38,11 +41,14 @@ def write_page(audit: Audit, title: str, file: Path, root: Path | None, bits: in
         chosen = chosen.assign(
             picture=np.array(list(in_threads(thumbnail, list(chosen["path"]), "Drawing the page", track)), object)
         )
-    families = [members.to_dict("records") for _, members in chosen.groupby("family", sort=False)]
+    chosen = chosen.assign(side=pd.factorize(chosen["part"], sort=True)[0])
+    families = [members.sort_values("side").to_dict("records") for _, members in chosen.groupby("family", sort=False)]
     template = jinja2.Template(
         Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
     )
     hidden = related["family"].nunique() - len(families)
     file.write_text(
-        template.render(audit=audit, title=title, families=families, hidden=hidden), "utf-8", "backslashreplace"
+        template.render(audit=audit, title=title, further=further, families=families, hidden=hidden),
+        "utf-8",
+        "backslashreplace",
     )

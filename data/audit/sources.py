@@ -32,6 +32,7 @@ class Audited:
     partitions: dict[str, Partition]  # by their names in the audit
     root: Path | None = None  # that the images' paths are relative to; None for a table without images
     bits: int = 8
+    sites: pd.Series | None = None
 
 
 def audit_images(source: Source, folder: Path, remarks: Remarks, track: Track) -> Audited:
@@ -65,6 +66,7 @@ def audit_images(source: Source, folder: Path, remarks: Remarks, track: Track) -
         partitions,
         listing.root,
         contents.bits,
+        listing.images.get("site"),
     )
 
 

@@ -132,6 +132,8 @@ def find_groupings(
     paths = rows.about["path"]
     in_path = (rows.column("data.path", name) for name in template_columns(source.path))
     spoken_for = [*(source.label_column or ()), *(column for column in in_path if not identifier_kind(column))]
+    if source.site and find_column(rows.cells.columns, source.site):
+        spoken_for.append(rows.column("data.site", source.site))
     cells = rows.cells.drop(columns=spoken_for)
     named = [found for entry in dict.fromkeys(source.group or ()) if (found := _named(entry, rows, source))]
     if source.group is not None and (not source.is_borrowed or not source.group):

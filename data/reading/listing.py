@@ -14,6 +14,7 @@ from .manifests import Rows, gather_rows
 from .names import is_test_part
 from .parts import FOLD, Partition, official_test_part, partitions_of
 from .row_checks import account_for_the_folder, check_row_filter, report_faults, sound_rows
+from .sites import find_sites
 from .source import Remarks, Source, UnclearError
 
 
@@ -22,7 +23,7 @@ class Listing:
     """Its tables and groupings have the same rows, sorted by path. Rows at fault are left out."""
 
     root: Path
-    images: pd.DataFrame  # path, where (its row), label, is_test, and fold (text; blank when not given)
+    images: pd.DataFrame  # path, where (its row), label, is_test, fold (text; blank when not given), and any site
     cells: pd.DataFrame  # the tables' own columns
     groupings: list[Grouping]
     partitions: list[Partition]
@@ -64,9 +65,13 @@ def list_images(source: Source, scratch: Path, remarks: Remarks) -> Listing:
     is_wanted = _has_class_or_needs_none(rows, labels, found, remarks) & ~_is_excluded(rows, labels, source, remarks)
     rows, labels = _picked(rows, is_wanted), labels[is_wanted]
     partitions = [replace(partition, values=partition.values[is_wanted]) for partition in partitions]
+    sites, site_entry = find_sites(rows, found, remarks)
+    found = replace(found, site=site_entry)
     groupings = find_groupings(rows, labels.nunique(), found, unused, remarks)
 
     images = rows.about[["path", "where"]].assign(label=labels)
+    if sites is not None:
+        images["site"] = sites
     images["is_test"] = _is_in_test_part(partitions, images.index, source)
     images["fold"] = _given_folds(rows, conflicts, source, remarks)
     if source.test_part:

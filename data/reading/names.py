@@ -60,6 +60,21 @@ _WRAPPER = re.compile(
 )
 # A patient's name inside a path, such as patient_004 or a TCGA barcode.
 PATIENT_IN_PATH = r"(?i)(?<![a-z])((?:patient|person|subject|participant|donor|case)[ _-]?\d+|TCGA-\w\w-\w{4})"
+TCGA_SITE = r"TCGA-(\w\w)-\w{4}"
+SITE_IN_PATH = r"(?i)(?<![a-z])((?:hospital|cent(?:re|er)|site|scanner)(?:[ _-][a-z0-9]+|\d+))(?=[/_])"
+# From the widest to the narrowest, which is the order in which they are preferred.
+_SITES = tuple(
+    map(_set, ("hospital institution institute centre center clinic", "site tss provider", "lab laboratory", "scanner"))
+)
+_ABOUT_SITES = _set(
+    "name source tissue medical data of origin submitting collection acquisition study model vendor type"
+)
+_BODY_PARTS = _set(
+    "head neck scalp face ear oral torso trunk back chest abdomen extremity limb arm hand leg foot palms soles genital "
+    "acral skin breast lung liver kidney colon rectum caecum cecum sigmoid stomach antrum duodenum ileum oesophagus "
+    "esophagus pancreas bladder prostate ovary uterus cervix thyroid brain bone marrow node nodes lymph tongue lobe "
+    "left right upper lower proximal distal primary metastasis metastatic"
+)
 
 
 @lru_cache(maxsize=4096)
@@ -93,6 +108,19 @@ def may_be_identifier(column: str) -> bool:
     found = set(words(column))
     is_other = found & (_ATTRIBUTES | _OTHER_THINGS | _FILE_WORDS)
     return bool(found & (_ID_WORDS | _PEOPLE)) and not is_other and GROUP not in found
+
+
+def site_rank(column: str) -> int:
+    """Return 0 unless the column names where images were made, and else a lower number for a wider kind of place."""
+    found = set(words(column)) - _ID_WORDS - _ABOUT_SITES
+    is_of_a_tissue = set(words(column)) - _ID_WORDS == {"tissue", "site"} or {"site", "origin"} <= set(words(column))
+    if is_of_a_tissue or not found <= frozenset().union(*_SITES):
+        return 0
+    return next((rank for rank, names in enumerate(_SITES, 1) if found & names), 0)
+
+
+def is_body_part(value: str) -> bool:
+    return not _BODY_PARTS.isdisjoint(words(value))
 
 
 def may_name_files(column: str) -> bool:

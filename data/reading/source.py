@@ -24,6 +24,7 @@ class Source:
     label_names: Mapping[str, str] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
     group: tuple[str, ...] | None = None
+    site: str | None = None
     fold_column: str | None = None
     split_column: str | None = None
     test_part: str | None = None
@@ -32,6 +33,7 @@ class Source:
     # These are not settings.
     for_audit: bool = False  # keep the split that came with the images, and do without labels
     finds_test_part: bool = False  # take an official test part for `test_part`
+    finds_site: bool = False  # take a likely column or pattern for `site`
     is_borrowed: bool = False  # its columns and patterns are another data set's, and apply only where they fit
     is_settled: bool = False  # it has trials from before doubts were asked about, so they are settled as they were
 

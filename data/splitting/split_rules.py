@@ -34,6 +34,7 @@ class SplitRule:
     fold: int
     by_unit: bool
     budget: Budget | None = None
+    by_site: bool = False
 
     def split(self, dataset: Dataset) -> Split:
         split = _deal(self.deal_file).split(dataset, self._dealt_as, self.fold)
@@ -47,7 +48,7 @@ class SplitRule:
     def proved(self, dataset: Dataset) -> tuple[Split, dict[str, int]]:
         """Return the split and its leak counts, or raise LeakError if it shares more than it may."""
         split = self.split(dataset)
-        return split, prove(dataset, split, self.strategy, self.by_unit)
+        return split, prove(dataset, split, self.strategy, self.by_unit, self.by_site)
 
     def digest(self, dataset: Dataset) -> str:
         dealt = _deal(self.deal_file).digest(dataset, self._dealt_as, self.fold)

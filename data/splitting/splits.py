@@ -13,10 +13,10 @@ from ..dataset import Dataset
 from ..errors import InputError, counted, some
 from ..files import digest, replacing, seed_from
 from ..samples import Samples, Split
-from ..strategies import PARTS, TEST, TRAIN, VALIDATION, VIEWS, Strategy
+from ..strategies import PARTS, TEST, TRAIN, UNUSED, VALIDATION, VIEWS, Strategy
 from .folds import class_counts, deal_evenly, partition, sample_parts, unit_parts
+from .site_folds import site_parts
 
-UNUSED = -1
 _LEAST_TRAINING_SHARE = 0.2
 
 
@@ -73,10 +73,10 @@ def make_deal(dataset: Dataset, folds: int, seed: int, by_unit: bool, taken: Col
 
 def _with_samples(order: np.ndarray, image_parts: np.ndarray, labels: np.ndarray, views: int, seed: int) -> Deal:
     inner, loose = (np.random.default_rng([seed, stream]) for stream in (1, 2))
-    inner_parts = np.full((*image_parts.shape, views), TEST, np.int8)
-    for fold, tested in enumerate(image_parts == TEST):
-        quarters = deal_evenly(np.repeat(labels[~tested], views), 4, inner).reshape(-1, views)
-        inner_parts[fold, ~tested] = np.where(quarters == 0, VALIDATION, TRAIN)
+    inner_parts = np.repeat(image_parts[..., None], views, axis=2)
+    for fold, is_inner in enumerate(np.isin(image_parts, (TRAIN, VALIDATION))):
+        quarters = deal_evenly(np.repeat(labels[is_inner], views), 4, inner).reshape(-1, views)
+        inner_parts[fold, is_inner] = np.where(quarters == 0, VALIDATION, TRAIN)
     loose_parts = sample_parts(np.repeat(labels, views), len(image_parts), loose).reshape(inner_parts.shape)
     return Deal(order, image_parts, inner_parts, loose_parts)
 
@@ -86,9 +86,7 @@ def stored_deals(
 ) -> dict[Path, Deal]:
     """Return each repeat's deal, by its file. A deal is made once and then read, so no upgrade can move it."""
     folder.mkdir(parents=True, exist_ok=True)
-    ordered_units = dataset.units[dataset.by_content]
-    _, first, inverse = np.unique(ordered_units, return_index=True, return_inverse=True)
-    units = (first[inverse] if by_unit else np.arange(len(inverse))).astype("<i8").tobytes()
+    units = _nameless(dataset, dataset.units if by_unit else np.arange(len(dataset.labels)))
     given = dataset.images["fold"].to_numpy("<i8")[dataset.by_content].tobytes()
     deals: dict[Path, Deal] = {}
 
@@ -100,6 +98,33 @@ def stored_deals(
         file = folder / f"{digest(dataset.digest, units, given, folds, seed, repeat)}.npz"
         deals[file] = _stored(file, partial(deal, repeat))
     return deals
+
+
+def stored_site_deals(folder: Path, dataset: Dataset, folds: int, repeats: int, seed: int) -> dict[Path, Deal]:
+    """Return the same for folds that keep sites whole. `site_parts` states the guarantees."""
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def deal(repeat: int) -> Deal:
+        own_seed = seed_from(seed, "sites", repeat)
+        parts = site_parts(dataset, folds, np.random.default_rng([own_seed, 0]))
+        return _with_samples(np.argsort(dataset.by_content).astype("<i8"), parts, dataset.labels, VIEWS, own_seed)
+
+    known_by = (
+        dataset.digest,
+        _nameless(dataset, dataset.units),
+        _nameless(dataset, dataset.sites),
+        "sites",
+        folds,
+        seed,
+    )
+    files = {repeat: folder / f"{digest(*known_by, repeat)}.npz" for repeat in range(1, repeats + 1)}
+    return {file: _stored(file, partial(deal, repeat)) for repeat, file in files.items()}
+
+
+def _nameless(dataset: Dataset, groups: np.ndarray) -> bytes:
+    """Say which images are together, in a way that no renaming changes."""
+    _, first, inverse = np.unique(groups[dataset.by_content], return_index=True, return_inverse=True)
+    return first[inverse].astype("<i8").tobytes()
 
 
 def stored_with_views(file: Path, deal: Deal, dataset: Dataset, views: int) -> Path:
@@ -127,13 +152,15 @@ def read_deal(file: Path) -> Deal:
 
 
 def missing_classes(dataset: Dataset, deal: Deal) -> list[str]:
-    """Say which clean validation and test parts lack a class."""
+    """Say which clean parts lack a class."""
     labels, gaps = dataset.labels[deal.positions(dataset)], []
     for fold, parts in enumerate(deal.image_parts, 1):
-        for part in (VALIDATION, TEST):
+        for part in (TRAIN, VALIDATION, TEST):
             sizes = np.bincount(labels[parts == part], minlength=len(dataset.classes))
             if absent := [name for name, size in zip(dataset.classes, sizes, strict=True) if not size]:
-                gaps.append(f"fold {fold}'s {PARTS[part]} part has no {some(absent, 4)}")
+                gaps.append(
+                    f"fold {fold}'s {'training' if part == TRAIN else PARTS[part]} part has no {some(absent, 4)}"
+                )
     return gaps
 
 

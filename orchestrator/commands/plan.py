@@ -10,7 +10,7 @@ from ...data.errors import InputError
 from ...data.splitting.leaks import leak_of
 from ...data.splitting.splits import part_sizes
 from ..config.settings import Resources
-from ..console.plan_display import show_data, show_folds, show_splits, show_trials
+from ..console.plan_display import show_data, show_folds, show_power, show_splits, show_trials
 from ..console.terminal import Terminal, duration, size
 from ..execution.allocation import checked_cards
 from ..execution.estimates import disk_bytes, feature_bytes, planned_seconds
@@ -57,6 +57,7 @@ def plan(
     to_run = [trial for trial in matrix.trials if not records[trial].result]
     jobs = make_jobs(made, to_run)
     show_trials(terminal, matrix, jobs)
+    show_power(terminal, made)
     seconds = disk = (0.0, 0.0)
     if jobs:
         asked = made.settings.resources.overridden(gpus=gpus, trials_per_gpu=trials_per_gpu)

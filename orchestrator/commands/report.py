@@ -1,11 +1,10 @@
 """`augsweep report`."""
 
-from pathlib import Path
-
 from ..config.settings_file import read_settings
 from ..console.displays import show_answer
 from ..console.terminal import Terminal
 from ..reporting.gathering import has_findings, nothing_finished
+from ..reporting.notebook import ReportPage
 from ..reporting.outputs import refresh_outputs
 from ..reporting.refresh import refresh_report
 from ..store.matrix import Matrix
@@ -14,8 +13,11 @@ from ..tracking.location import Location
 from ..tracking.tracker import BEHIND
 
 
-def report(study: StudyPath, *, quiet: bool = False) -> Path:
-    """Write STUDY/report/ from the trials that have finished, and return its page. Safe beside a `run`."""
+def report(study: StudyPath, *, quiet: bool = False) -> ReportPage:
+    """Write STUDY/report/ from the trials that have finished, and return the path of its page.
+
+    It is safe beside a `run`. In a notebook the path shows the answer, and its `tables` are DataFrames.
+    """
     terminal, opened = Terminal(quiet=quiet), Study.open(study)
     settings = read_settings(opened.settings_file)
     location = Location.of(opened, settings.tracking)
@@ -32,4 +34,4 @@ def report(study: StudyPath, *, quiet: bool = False) -> Path:
         terminal.warn(f"The report is of the last run. study.toml has changed since: {'; '.join(changed)}.")
     if settings.data.external and not matrix.external:
         terminal.warn("data.external has not been scored yet. `augsweep run` does that, with no retraining.")
-    return opened.report / "index.html"
+    return ReportPage(opened.report / "index.html")

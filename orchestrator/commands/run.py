@@ -8,7 +8,8 @@ import pandas as pd
 
 from ...data.errors import InputError, counted
 from ..config.settings_file import read_settings
-from ..console.displays import show_answer, show_failures, show_remarks, show_results
+from ..console.displays import show_answer, show_failures, show_remarks
+from ..console.score_display import show_results
 from ..console.terminal import Terminal, duration
 from ..execution.allocation import Allocation
 from ..execution.cluster import Address
@@ -20,6 +21,7 @@ from ..planning.missing_features import missing_features
 from ..planning.planner import Plan, make_plan
 from ..planning.selection import Only, parse_only, select
 from ..reporting.gathering import has_findings
+from ..reporting.notebook import ReportPage
 from ..reporting.refresh import discard_stale_report, refresh_report
 from ..store.records import Record
 from ..store.results import write_results
@@ -36,6 +38,15 @@ class Outcome:
     results: pd.DataFrame  # as in results.csv
     finished: list[Trial]  # by this call
     unfinished: dict[Trial, str]  # of those asked for, with the reason
+    report: ReportPage | None = None
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the results, and each of the report's tables."""
+        return {"results": self.results} | (self.report.tables if self.report else {})
+
+    def _repr_html_(self) -> str | None:
+        return self.report._repr_html_() if self.report else None
 
 
 def run(
@@ -95,7 +106,8 @@ def run(
     for reason in {reason for trial, reason in unfinished.items() if not records[trial].failure}:
         terminal.say(reason, "red")
     terminal.say(f"{counted(len(results), 'run')} in {opened.results_file}. Took {duration(time.monotonic() - began)}.")
-    return Outcome(results, [trial for trial in queued if records[trial].result], unfinished)
+    page = ReportPage(opened.report / "index.html") if has_findings(records) else None
+    return Outcome(results, [trial for trial in queued if records[trial].result], unfinished, page)
 
 
 def _after_any_report(study: Study, terminal: Terminal) -> AbstractContextManager[object]:
@@ -110,7 +122,8 @@ def _conclude(plan: Plan, records: dict[Trial, Record], terminal: Terminal | Non
     """Write results.csv. Given a `terminal` to show them on, write the report and show the answer too."""
     results = write_results(plan.study, plan.matrix, records)
     if terminal and len(results):
-        if has_findings(records):
-            show_answer(terminal, plan.study, refresh_report(plan.study, plan.matrix, records))
-        show_results(terminal, results, plan.matrix.trials)
+        report = refresh_report(plan.study, plan.matrix, records) if has_findings(records) else None
+        show_results(terminal, plan.matrix, records, report.external_scores if report else [])
+        if report:
+            show_answer(terminal, plan.study, report)
     return results

@@ -43,22 +43,24 @@ def screen(
     spec = network_for(opened, settings, features)
     inputs = checked_inputs(opened, settings, [], [], terminal.track, only_size=working_size(settings, spec))
     found = try_transforms(inputs, spec, train_images, gpus, terminal.track)
-    suggested = suggested_set(found.rows)
-    to_paste = "# No transform seems safe."
-    if suggested:
-        to_paste = set_text(_free_name(settings), {"copies": VIEWS - 1} | suggested)
-    document = compose(opened.root.name, found.rows, found.method, found.cautions, to_paste)
+    suggested = suggested_set(found.rows) if found.has_learnt else {}
+    to_paste = set_text(_free_name(settings), {"copies": VIEWS - 1} | suggested)
+    document = compose(
+        opened.root.name, found.rows, found.method, found.cautions, suggested if found.has_learnt else None, to_paste
+    )
     write_json(opened.screened_file, {"features": found.features})  # first: what has been seen can't be unseen
     with publishing(opened.root / "screen") as fresh:
         write_document(document, fresh)
 
     page = opened.root / "screen" / "index.html"
     terminal.say(f"\n{document.headline}", "bold")
-    terminal.say(" ".join(found.method))
+    terminal.say(" ".join([*document.opening, *found.method]))
     show_verdicts(terminal, found.rows)
     for caution in found.cautions:
         terminal.warn(caution)
-    terminal.say(f"The chart: {page}\nTo run what seems safe, paste this at the end of study.toml:\n\n{to_paste}")
+    terminal.say(f"The chart: {page}")
+    if suggested:
+        terminal.say(f"To run what seems safe, paste this at the end of study.toml:\n\n{to_paste}")
     return Screened(found.rows, suggested, page)
 
 

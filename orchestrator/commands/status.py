@@ -9,6 +9,7 @@ from ...data.errors import counted
 from ..config.settings import Settings
 from ..config.settings_file import read_settings
 from ..console.displays import matrix_view, retry_command, show_failures
+from ..console.score_display import ScoresSoFar, collapse_warning, score_of
 from ..console.terminal import Terminal
 from ..planning.grid import grid
 from ..store.matrix import Matrix
@@ -31,13 +32,18 @@ def status(study: StudyPath, *, quiet: bool = False) -> dict[str, Any]:
         "running": lease is not None,
         "counts": {state: counts[state] for state in get_args(State)},
         "runs": {"finished": finished_runs, "total": runs},
+        "metric": matrix and matrix.scoring.metric,
         "changed_settings": changed,
         "gpus_left_out": opened.left_out_cards(),
-        "trials": [_describe(opened, trial, record) for trial, record in records.items()],
+        "trials": [_describe(opened, matrix, trial, record) for trial, record in records.items()],
     }
     activity = "A run is in progress." if lease else "No run is in progress."
     terminal.say(f"{opened.root.name}: {finished_runs} of {runs} runs finished. {activity}", "bold")
-    terminal.show(matrix_view({trial: record.state for trial, record in records.items()}))
+    scores = matrix and ScoresSoFar.of(matrix, records)
+    terminal.show(matrix_view({trial: record.state for trial, record in records.items()}, scores))
+    for warning in (collapse_warning(matrix, model, records) for model in matrix.models) if matrix else ():
+        if warning:
+            terminal.warn(warning)
     for trial, record in records.items():
         if record.state in ("running", "interrupted"):
             terminal.say(f"{trial}: {record.state} at epoch {record.epochs_done:.1f}")
@@ -66,10 +72,12 @@ def _not_yet_run(study: Study, settings: Settings) -> dict[Trial, Record]:
     return dict.fromkeys(grid(settings, settings.matrix.folds), Record(study.trials, "pending"))
 
 
-def _describe(study: Study, trial: Trial, record: Record) -> dict[str, Any]:
+def _describe(study: Study, matrix: Matrix | None, trial: Trial, record: Record) -> dict[str, Any]:
     described = trial.axes | {"state": record.state, "epochs": record.epochs_done}
     if trial.id:
         described["folder"] = str(record.folder.relative_to(study.root))
+    if matrix and record.result:
+        described["score"] = score_of(matrix, trial, record.result)
     if record.failure:
         log = str(record.folder / FAILURE_LOG)
         described |= {"cause": record.failure.cause, "log": log, "retry": retry_command(study, trial)}

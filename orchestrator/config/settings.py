@@ -20,8 +20,9 @@ from pydantic import (
     create_model,
 )
 
+from ...analysis.stats.metrics import DEFAULT_MARGIN, Metric
 from ...data.augmentations import DECLARATIONS, USUAL_STRENGTHS, Augmentation, Declaration
-from ...data.controls import CONTROLS, VARIED
+from ...data.controls import CONTROLS, VARIED, Control
 from ...data.errors import InputError, nearest
 from ...data.files import digest
 from ...data.strategies import PAPER_AUGMENTATION, STRATEGIES, VIEWS, WHOLE_BUDGET
@@ -98,6 +99,24 @@ def _setting(default: Any, description: str, example: Any = None, **limits: Any)
     return Field(default, description=description, examples=None if example is None else [example], **limits)
 
 
+class ExternalSettings(SettingsTable):
+    """One of several external test sets."""
+
+    images: str | None = None  # otherwise the study's own, of which `rows` picks others
+    rows: dict[str, Names] = {}
+    group: Names | None = None
+
+
+def _external(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if unfit := [
+        name for name in value if not re.fullmatch(r"\w[\w -]{0,39}", name) or name in ExternalSettings.model_fields
+    ]:
+        raise ValueError(f'{unfit[0]!r} can\'t name a set; write it like {{ leeds = "../leeds" }}')
+    return {name: {"images": each} if isinstance(each, str) else each for name, each in value.items()}
+
+
 class DataSettings(SettingsTable):
     images: str = _setting("", "a folder of images, a table that lists them, or a file that holds them", min_length=1)
     manifest: Names | None = _setting(None, "the folder's tables; otherwise those that list its images", ["labels.csv"])
@@ -115,10 +134,13 @@ class DataSettings(SettingsTable):
     )
     families: str | None = _setting(None, 'copies of one picture: "search" (the default), "off", or a table', "off")
     one_per_family: bool = _setting(False, "use one copy of each picture, so that B is truly unaugmented", True)
+    site: str | None = _setting(None, "the hospital, lab or scanner: a column, or a pattern on the path", "hospital")
     fold_column: str | None = _setting(None, 'a column of test folds; "" ignores one', "fold")
     split_column: str | None = _setting(None, "the column with the data set's own parts", "split")
     test_part: str | None = _setting(None, "the part that stays out of the folds, as an external test set", "test")
-    external: str | None = _setting(None, "or a test set from elsewhere, scored by every trial", "../other-hospital")
+    external: Annotated[dict[str, ExternalSettings] | str | None, BeforeValidator(_external)] = _setting(
+        None, 'a test set from elsewhere, or several like { leeds = "../leeds" }', "../other-hospital"
+    )
     external_group: Names | None = _setting(None, "its groups; otherwise found like the study's own", ["patient"])
     external_shares_ids: bool = _setting(True, "a patient's number means the same person in both", False)
     skip_blank: bool = _setting(False, "leave out images whose label or patient is blank", True)
@@ -132,7 +154,9 @@ class MatrixSettings(SettingsTable):
     models: Names = _setting(PAPER_MODELS, 'or "uni", "timm/NAME", "transformers/OWNER/NAME" and others', min_length=1)
     folds: int = _setting(PAPER_FOLDS, "of the cross-validation", ge=2, le=1000)
     repeats: int = _setting(1, "each repeat has other folds and seeds", ge=1, le=100)
-    split_by: Literal["unit", "image"] = _setting("unit", '"unit" keeps groups and copies whole; "image" may leak them')
+    split_by: Literal["unit", "image", "site"] = _setting(
+        "unit", '"unit" keeps patients and copies whole, "site" sites too; "image" may leak'
+    )
     seed: int = _setting(0, "decides the splits, the new heads and the shuffling")
     augmentations: Names | None = _setting(
         None, "the sets to run; otherwise the paper's and all that are defined", ["flips_turns", "colour"], min_length=1
@@ -148,6 +172,10 @@ class MatrixSettings(SettingsTable):
     )
 
     @property
+    def chosen_controls(self) -> list[Control]:
+        return [control for control in CONTROLS.values() if control.name in self.controls]
+
+    @property
     def largest_budget(self) -> int:
         return max((int(budget) for budget in self.budgets if budget != WHOLE_BUDGET), default=0)
 
@@ -158,7 +186,9 @@ class MatrixSettings(SettingsTable):
 
 class _SetTable(SettingsTable):
     def as_augmentation(self) -> Augmentation:
-        return Augmentation(**self.model_dump())
+        written = Augmentation(**self.model_dump())
+        is_only_normalised = written.normalise and not written.has_transforms
+        return replace(written, flip=True, quarter_turn=True) if is_only_normalised else written
 
 
 def _set_setting(declared: Declaration, of: "DataclassField[Any]") -> tuple[Any, Any]:
@@ -192,7 +222,7 @@ class TrainingSettings(SettingsTable):
         Recipe.max_epochs, "with no schedule, raising it continues the trials that reached it", ge=1
     )
     patience: int = _setting(Recipe.patience, "stop after this many epochs with no better validation score", ge=1)
-    stop_metric: StopMetric = _setting(Recipe.stop_metric, 'or "loss", "balanced_accuracy"')
+    stop_metric: StopMetric = _setting(Recipe.stop_metric, 'or "loss", "balanced_accuracy", "auc"')
     keep: Keep = _setting(Recipe.keep, 'the weights to test: the "best" epoch\'s or the "last"')
     class_weights: Literal["none", "balanced"] | dict[str, PositiveFloat] = _setting(
         Recipe.class_weights, 'or "balanced", or like { carcinoma = 2.0 }'
@@ -235,16 +265,24 @@ class Resources(SettingsTable):
             raise InputError(*(f"{fault['loc'][0]}: {fault['msg'].lower()}." for fault in error.errors())) from None
 
 
+class ReportSettings(SettingsTable):
+    metric: Metric | None = _setting(None, 'or "accuracy", "auc"; otherwise by the class sizes', "balanced_accuracy")
+    margin: float = _setting(100 * DEFAULT_MARGIN, "a difference of fewer points is no real one", 1.0, gt=0, le=50)
+    by: Names = _setting((), "columns to break the scores down by, besides the site", ["stain", "sex"])
+
+
 class TrackingSettings(SettingsTable):
     uri: str | None = _setting(None, "an MLflow tracking URI; otherwise mlflow.db here", "http://mlflow.lab:5000")
     experiment: str | None = _setting(None, "the experiment's name; otherwise the study's", "bladder")
     weights: bool = _setting(True, "upload each trial's weights to a server", False)
+    mistakes: bool = _setting(False, "upload the report's pictures of wrongly labelled images to a server", True)
 
 
 _PLACES = ("images", "manifest", "path", "families", "external", "external_group")
 _NOT_DECISIVE: Any = {
     "data": set(_PLACES),
     "training": {"weights"},
+    "report": True,
     "resources": True,
     "tracking": True,
 }
@@ -254,6 +292,7 @@ class Settings(SettingsTable):
     data: DataSettings = DataSettings()
     matrix: MatrixSettings = MatrixSettings()
     training: TrainingSettings = TrainingSettings()
+    report: ReportSettings = ReportSettings()
     resources: Resources = Resources()
     tracking: TrackingSettings = TrackingSettings()
     augmentations: dict[str, SetSettings] = {}
@@ -272,7 +311,7 @@ class Settings(SettingsTable):
     @property
     def places(self) -> dict[str, str]:
         """Return a digest of each setting that says where the data is, since no path is stored."""
-        return {name: digest(getattr(self.data, name)) for name in _PLACES}
+        return {name: digest(value) for name, value in self.data.model_dump(include=set(_PLACES)).items()}
 
     def contradictions(self) -> list[str]:
         """Name what doesn't fit together among settings that are each valid."""
@@ -295,6 +334,9 @@ class Settings(SettingsTable):
                 f'matrix.controls are held against {VARIED.letter} on the budget "{WHOLE_BUDGET}", '
                 "so the matrix needs both."
             )
+        needs_sites = any(control.splits_by_site for control in chosen.chosen_controls) or chosen.split_by == "site"
+        if needs_sites and not self.data.site:
+            found.append("Keeping sites apart needs data.site: the column, or pattern on the path, that names them.")
         if chosen.largest_budget and set(BUDGETED).isdisjoint(chosen.strategies):
             found.append(f"matrix.budgets are for {' and '.join(BUDGETED)}, but matrix.strategies has neither.")
         if chosen.samples_per_budget < chosen.largest_budget:

@@ -3,21 +3,18 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from ...data.errors import some
-from ...data.strategies import STRATEGIES, furthest_leak, variant_name
+from ...data.strategies import STRATEGIES
 from ..store.records import Record, State
 from ..store.stored_report import StoredReport
 from ..store.study import Study
 from ..store.trials import FAILURE_LOG, Trial
-from .terminal import Terminal, plain, table
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .score_display import ScoresSoFar
+from .terminal import Terminal, table
 
 # Told apart by shape, not only by colour.
 _MARKS: dict[State, tuple[str, str]] = {
@@ -31,20 +28,19 @@ _MOST_MARKS = 10
 ARM = ["strategy", "augmentation", "budget"]
 
 
-def arm_name(strategy: str, augmentation: str, budget: str) -> str:
-    name = f"{strategy} {STRATEGIES[strategy].name}" if strategy in STRATEGIES else strategy
-    return f"{name} ({variant})" if (variant := variant_name(augmentation, budget)) else name
-
-
-def matrix_view(states: Mapping[Trial, State]) -> RenderableType:
-    """Lay out models against strategies, with a mark for each trial."""
+def matrix_view(states: Mapping[Trial, State], scores: ScoresSoFar | None = None) -> RenderableType:
+    """Lay out models against strategies, with a mark for each trial, and below those the scores so far."""
     cells: dict[str, dict[str, list[State]]] = defaultdict(lambda: defaultdict(list))
     for trial, state in states.items():
         cells[trial.model_and_variant][trial.strategy].append(state)
     strategies = sorted({trial.strategy for trial in states}, key=lambda letter: (letter not in STRATEGIES, letter))
     grid = table("model", *strategies, left=1 + len(strategies))
     for model, row in cells.items():
-        grid.add_row(plain(model), *(_cell(row[strategy]) for strategy in strategies))
+        grid.add_row(model, *(_cell(row[strategy]) for strategy in strategies))
+        if scores and (own := scores.by_model.get(model)):
+            grid.add_row(
+                f"  {scores.name}", *(f"{own[each]:.3f}" if each in own else "" for each in strategies), style="dim"
+            )
     counts = Counter(states.values())
     legend = (Text.assemble(mark, f" {counts[state]} {state}") for state, mark in _MARKS.items() if counts[state])
     return Group(grid, Text("   ").join(legend))
@@ -87,34 +83,6 @@ def show_answer(terminal: Terminal, study: Study, report: StoredReport) -> None:
         terminal.say(f"- {sentence}")
     for caution in report.cautions:
         terminal.warn(caution)
+    if step := report.next_step:
+        terminal.say(f"Next: {step.words.rstrip('.')}: {step.command.replace('STUDY', shlex.quote(str(study.root)))}")
     terminal.say(f"The report: {study.report / 'index.html'}")
-
-
-def show_results(terminal: Terminal, results: "pd.DataFrame", trials: list[Trial]) -> None:
-    """Show the accuracy of each way with each model."""
-    models = list(dict.fromkeys(trial.model for trial in trials))
-    planned = Counter((trial.strategy, trial.augmentation, trial.budget, trial.model) for trial in trials)
-    grid = table("way", "test set", "leak", *models, left=3)
-    for _, way in results.groupby([*ARM, "test_set"], sort=False):
-        strategy, augmentation, budget, test_set = way[[*ARM, "test_set"]].iloc[0]
-        cells = [
-            _pooled_accuracy(way[way["model"] == model], planned[strategy, augmentation, budget, model])
-            for model in models
-        ]
-        leak = furthest_leak(way["leak"])
-        grid.add_row(
-            plain(arm_name(strategy, augmentation, budget)),
-            test_set,
-            leak,
-            *cells,
-            style="" if leak == "none" else "yellow",
-        )
-    terminal.say("\nTest accuracy, pooled over folds. A leak flatters the score of the part that it names.", "bold")
-    terminal.show(grid)
-
-
-def _pooled_accuracy(runs: "pd.DataFrame", planned: int) -> str:
-    if runs.empty:
-        return "-"
-    pooled = (runs["accuracy"] * runs["test_samples"]).sum() / runs["test_samples"].sum()
-    return f"{pooled:.3f} ({len(runs)}/{planned})" if len(runs) < planned else f"{pooled:.3f}"

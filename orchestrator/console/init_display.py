@@ -1,7 +1,7 @@
 """What `init` says that it took each thing from."""
 
 from ...data.errors import counted, some
-from ...data.reading.cells import column_key
+from ...data.reading.cells import column_key, find_column
 from ...data.reading.layout import level_of
 from ...data.reading.listing import Listing
 from ...data.reading.locating import template_columns
@@ -17,6 +17,7 @@ def show_reading(terminal: Terminal, listing: Listing, source: Source) -> None:
         "Files": _files(source),
         "Classes": f"{some((f'{name} ({size:,})' for name, size in classes.items()), 10)}, from {_labels(source)}",
         "Patients": _patients(listing),
+        "Sites": _sites(listing, source),
         "Parts": _parts(listing, source),
         "Not used": some(_unused_columns(listing, source), 20),
     }
@@ -46,6 +47,14 @@ def _patients(listing: Listing) -> str:
     return "; ".join(f"{each.size:,} from {each.title}, such as {each.values.max()}" for each in known)
 
 
+def _sites(listing: Listing, source: Source) -> str:
+    if "site" not in listing.images:
+        return ""
+    sizes = listing.images["site"].value_counts()
+    origin = f"the {source.site!r} column" if find_column(listing.cells.columns, source.site or "") else "their names"
+    return f"{some((f'{name} ({size:,})' for name, size in sizes.items()), 6)}, from {origin}"
+
+
 def _parts(listing: Listing, source: Source) -> str:
     if not listing.split or len(listing.split.parts) < 2:
         return ""
@@ -56,7 +65,13 @@ def _parts(listing: Listing, source: Source) -> str:
 
 
 def _unused_columns(listing: Listing, source: Source) -> list[str]:
-    used = [source.path_column, *(source.label_column or ()), *source.rows, *(each.entry for each in listing.groupings)]
+    used = [
+        source.path_column,
+        source.site,
+        *(source.label_column or ()),
+        *source.rows,
+        *(each.entry for each in listing.groupings),
+    ]
     used += [listing.split and listing.split.column, FOLD if (listing.images["fold"] != "").any() else None]
     keys = {column_key(name) for name in used if name}
     keys |= {"path", *(column_key(name) for name in template_columns(source.path))}

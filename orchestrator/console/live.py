@@ -4,13 +4,18 @@ import time
 from contextlib import suppress
 from typing import Self
 
+import numpy as np
 from rich.console import Group
 from rich.live import Live
 
+from ...analysis.stats.metrics import only_class_called
+from ...analysis.text.wording import SCORE_NAMES
 from ..execution.countdown import Countdown
-from ..store.records import Record, State
+from ..store.matrix import Matrix
+from ..store.records import Record, Result, State
 from ..store.trials import Trial
 from .displays import matrix_view
+from .score_display import ScoresSoFar, collapse_warning, score_of
 from .terminal import Terminal, duration, plain
 
 _REDRAW_SECONDS = 1.0
@@ -20,7 +25,12 @@ _MOST_RUNNING_SHOWN = 12
 
 class LiveView:
     def __init__(
-        self, terminal: Terminal, records: dict[Trial, Record], queued: list[Trial], countdown: Countdown
+        self,
+        terminal: Terminal,
+        matrix: Matrix,
+        records: dict[Trial, Record],
+        queued: list[Trial],
+        countdown: Countdown,
     ) -> None:
         self._terminal, self._records, self._countdown = terminal, records, countdown
         self._queued, self._untouched = queued, set(queued)
@@ -29,7 +39,9 @@ class LiveView:
         self._drawn_at = 0.0
         self._left: float | None = None
         self._finished = 0
+        self._matrix, self._scores = matrix, None
         self._eager: set[str] = set()
+        self._collapsed: set[str] = set()
 
     def __enter__(self) -> Self:
         if self._live:
@@ -57,9 +69,19 @@ class LiveView:
             if before.history:
                 began += f" after epoch {len(before.history)}"
             self._log(f"{trial}: {began}.")
-        if after.state == "finished":
-            self._finished += 1
-            self._log(f"{trial}: finished at epoch {after.epochs_done}. {self._summary()}")
+        if after.result:
+            self._finished, self._scores = self._finished + 1, None
+            score, metric = score_of(self._matrix, trial, after.result), SCORE_NAMES[self._matrix.scoring.metric]
+            scored = "" if score is None else f" Its {metric} is {score:.3f}."
+            self._log(f"{trial}: finished at epoch {after.epochs_done}.{scored} {self._summary()}")
+            self._warn_of_collapse(trial, after.result)
+
+    def _warn_of_collapse(self, trial: Trial, result: Result) -> None:
+        if trial.model in self._collapsed or only_class_called(np.array(result.tests["augmented"].confusion)) is None:
+            return
+        if warning := collapse_warning(self._matrix, trial.model, self._records):
+            self._collapsed.add(trial.model)
+            self._terminal.warn(f"{warning} To do that now, stop with Ctrl-C.")
 
     def tick(self, slots: int) -> None:
         if time.monotonic() - self._drawn_at < _REDRAW_SECONDS:
@@ -72,8 +94,11 @@ class LiveView:
                 for trial, record in self._records.items()
             }
             lines = [plain(line, "dim") for line in running[:_MOST_RUNNING_SHOWN]]
+            self._scores = self._scores or ScoresSoFar.of(self._matrix, self._records)
             with suppress(OSError):
-                self._live.update(Group(matrix_view(states), plain(self._summary(), "bold"), *lines), refresh=True)
+                self._live.update(
+                    Group(matrix_view(states, self._scores), plain(self._summary(), "bold"), *lines), refresh=True
+                )
         elif time.monotonic() - self._said_at > _QUIET_SECONDS:
             self._log(f"{self._summary()} {'; '.join(running[:_MOST_RUNNING_SHOWN])}")
 

@@ -2,12 +2,15 @@
 
 import pandas as pd
 
+from ...analysis.stats.power import detectable_difference
+from ...analysis.text.wording import SCORE_NAMES
 from ...data.errors import counted
 from ...data.strategies import PARTS, furthest_leak
 from ..execution.jobs import Job
 from ..planning.planner import Plan
 from ..store.matrix import Matrix
-from .displays import ARM, arm_name
+from .displays import ARM
+from .score_display import arm_name
 from .terminal import Terminal, plain, table
 
 _MOST_FOLDS_SHOWN = 20
@@ -15,8 +18,8 @@ _MOST_FOLDS_SHOWN = 20
 
 def show_data(terminal: Terminal, made: Plan) -> None:
     about = made.matrix.dataset
-    terminal.say(f"{counted(about.images, 'image')} in {counted(about.units, 'unit')}", "bold")
-    grid = table("class", "images", "units")
+    terminal.say(f"{counted(about.images, 'image')} of {about.counted_units}", "bold")
+    grid = table("class", "images", about.nouns)
     for label, images in made.inputs.dataset.images.groupby("label"):
         grid.add_row(plain(str(label)), f"{len(images):,}", f"{images['unit'].nunique():,}")
     terminal.show(grid)
@@ -39,8 +42,13 @@ def show_folds(terminal: Terminal, sizes: pd.DataFrame) -> None:
 
 
 def show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
-    terminal.say("\nSamples in a fold, and the images/units that training shares with each other part (means)", "bold")
-    grid = table("strategy", "leak", "train", "validation", "test", "shared: validation", "shared: test", left=2)
+    terminal.say(
+        "\nImages with their copies in a fold, and the images/patients that training shares with the others (means)",
+        "bold",
+    )
+    grid = table(
+        "strategy", "leak", "train", "validation", "test", "shared with validation", "shared with test", left=2
+    )
     for _, folds in splits.groupby(ARM, sort=False):
         mean = folds.mean(numeric_only=True)
         leak = furthest_leak(folds["leak"])
@@ -55,6 +63,16 @@ def show_splits(terminal: Terminal, splits: pd.DataFrame) -> None:
             style="" if leak == "none" else "yellow",
         )
     terminal.show(grid)
+
+
+def show_power(terminal: Terminal, made: Plan) -> None:
+    chosen, dataset, metric = made.settings.matrix, made.inputs.dataset, made.matrix.scoring.metric
+    units = dataset.sites if chosen.split_by == "site" else dataset.units
+    least = detectable_difference(dataset.labels, units, made.inputs.folds, len(chosen.models) * chosen.repeats, metric)
+    terminal.say(
+        f"The study is judged by {SCORE_NAMES[metric]}. It can detect a gain from augmenting of roughly "
+        f"{min(100, 100 * least):.0f} points or more; more {made.matrix.dataset.nouns} or repeats lower that."
+    )
 
 
 def show_trials(terminal: Terminal, matrix: Matrix, jobs: list[Job]) -> None:

@@ -1,17 +1,20 @@
 """Printing. Users' text is never read as markup, and a closed terminal never stops a sweep."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_PIPED_WIDTH = 200
+_PIPED_WIDTH, _GAP = 200, 2
 
 
 class Terminal(Console):
@@ -21,6 +24,8 @@ class Terminal(Console):
             self.width = _PIPED_WIDTH
 
     def say(self, text: str, style: str = "") -> None:
+        if self.is_terminal:
+            text = "\n".join(_wrapped(line, self.width) for line in text.split("\n"))
         self.show(plain(text, style), soft_wrap=True)
 
     def warn(self, text: str) -> None:
@@ -65,12 +70,55 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL_CHARACTERS.sub("\ufffd", printable), style)
 
 
-def table(*headings: str, left: int = 1) -> Table:
-    """The first `left` columns are text, the others numbers."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, heading in enumerate(headings):
-        made.add_column(plain(heading), justify="left" if index < left else "right", overflow="fold")
-    return made
+@dataclass
+class Grid:
+    """A table that breaks no word or number. Columns that don't fit go into a second table below the first."""
+
+    headings: tuple[str, ...]
+    left: int  # so many columns are text, and the others numbers
+    rows: list[tuple[list[Text], str]] = field(default_factory=list)
+
+    def add_row(self, *cells: str | Text, style: str = "") -> None:
+        self.rows.append(([plain(cell) if isinstance(cell, str) else cell for cell in cells], style))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        widths = [
+            max([*(cells[at].cell_len for cells, _ in self.rows), *map(cell_len, heading.split()), 1])
+            for at, heading in enumerate(self.headings)
+        ]
+        widths[0] = min(widths[0], options.max_width * 3 // 5)
+        blocks = [[0]]
+        for column in range(1, len(widths)):
+            if len(blocks[-1]) > 1 and sum(widths[at] + _GAP for at in blocks[-1]) + widths[column] > options.max_width:
+                blocks.append([0])
+            blocks[-1].append(column)
+        for number, block in enumerate(blocks):
+            is_tight = (
+                sum(max(widths[at], cell_len(self.headings[at])) + _GAP for at in block) - _GAP > options.max_width
+            )
+            made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            for at in block:
+                side = "left" if at < self.left else "right"
+                made.add_column(
+                    plain(self.headings[at]), justify=side, overflow="fold", width=widths[at] if is_tight else None
+                )
+            for cells, style in self.rows:
+                made.add_row(*(cells[at] for at in block), style=style)
+            yield from ("", made) if number else (made,)
+
+
+def table(*headings: str, left: int = 1) -> Grid:
+    return Grid(headings, left)
+
+
+def _wrapped(line: str, width: int) -> str:
+    """Break the line between words. A command that ends it stays whole, so that it can be copied."""
+    if len(line) <= width:
+        return line
+    words, *command = re.split(r"(?<=:) (?=augsweep \w)", line, maxsplit=1)
+    indent = "  " if line.startswith(("- ", " ")) else ""
+    lines = textwrap.wrap(words, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([*lines, *(f"  {each}" for each in command)])
 
 
 def duration(seconds: float) -> str:

@@ -12,6 +12,7 @@ from ...data.dataset import Dataset
 from ...data.errors import InputError
 from ...data.feature_cache import MISSING, sample_keys
 from ...data.samples import Samples
+from ...data.stain import Normalisation
 from ...training.augmenter import Augmenter
 from ...training.devices import Device
 from ...training.feed import AnyFeed, Feed
@@ -22,10 +23,10 @@ from .jobs import Sweep
 
 
 class PixelSource:
-    def __init__(self, sweep: Sweep, model: str, images_file: Path, device: Device) -> None:
+    def __init__(self, sweep: Sweep, model: str, images_file: Path, method: Normalisation, device: Device) -> None:
         self._sweep, self._spec, self._device = sweep, sweep.matrix.models[model], device
         self._pixels = sweep.pixel_cache(model)
-        self.dataset, self._rows = _dataset(images_file), _pixel_rows(images_file, self._pixels)
+        self.dataset, self._rows = _dataset(images_file), _pixel_rows(images_file, method, self._pixels)
         self.feed = cache(self._feed)
 
     def table(self, samples: Samples, augmentation: Augmentation | None) -> np.ndarray:
@@ -45,13 +46,14 @@ class PixelSource:
 
 
 class FeatureSource:
-    def __init__(self, sweep: Sweep, model: str, images_file: Path, device: Device) -> None:
+    def __init__(self, sweep: Sweep, model: str, images_file: Path, method: Normalisation, device: Device) -> None:
         self._cache, self._seed = sweep.feature_cache(model), sweep.matrix.settings.matrix.seed
         self._feed = FeatureFeed(self._cache.features(), device)
+        self._method: Normalisation = method
         self.dataset = _dataset(images_file)
 
     def table(self, samples: Samples, augmentation: Augmentation | None) -> np.ndarray:
-        keys = sample_keys(self.dataset.keys[samples.images], samples.views, augmentation, self._seed)
+        keys = sample_keys(self.dataset.keys[samples.images], samples.views, augmentation, self._seed, self._method)
         if ((rows := self._cache.rows_of(keys)) == MISSING).any():
             raise InputError("Some features have gone from the study's cache. Run again to compute them")
         return np.column_stack([rows, samples.views, self.dataset.labels[samples.images]])
@@ -73,5 +75,5 @@ def _dataset(file: Path) -> Dataset:
 
 
 @lru_cache(maxsize=4)
-def _pixel_rows(file: Path, pixels: PixelCache) -> np.ndarray:
-    return pixels.rows_of(_dataset(file).images["content"].tolist())
+def _pixel_rows(file: Path, method: Normalisation, pixels: PixelCache) -> np.ndarray:
+    return pixels.rows_of(_dataset(file).contents(method))

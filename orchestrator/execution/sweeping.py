@@ -45,7 +45,7 @@ def sweep_through(
     has_external = plan.matrix.external is not None
     with on_interrupt(supervisor.signals.append), closing(supervisor):
         unencoded = extract_all(supervisor, sweep, pieces, terminal)
-        with LiveView(terminal, records, queued, countdown) as view:
+        with LiveView(terminal, plan.matrix, records, queued, countdown) as view:
 
             def changed(trial: Trial, before: Record, after: Record) -> None:
                 heard(trial, after)

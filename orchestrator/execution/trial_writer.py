@@ -66,6 +66,7 @@ class TrialWriter:
             kept_epoch=history.kept_epoch(recipe),
             stopped_early=history.stopped_early(recipe),
             test_seconds=trained.test_seconds,
+            thresholds=trained.thresholds,
             trained_on=trained.hardware,
             tests={name: tally(labels[cases[name]], trained.logits[cases[name]]) for name in test_sets},
             file_bytes={name: (self.folder / name).stat().st_size for name in ARTIFACTS},

@@ -36,13 +36,13 @@ from .work import Seat
 
 def run_job(seat: Seat, sweep: Sweep, job: Job) -> None:
     if not seat.lease.stop_requested():
-        with _source(seat, sweep, job.model, sweep.study.images_file) as (source, device):
+        with _source(seat, sweep, job.twins[0].trial, sweep.study.images_file) as (source, device):
             _train(seat, sweep, job, source, device)
 
 
 def score_external(seat: Seat, sweep: Sweep, trial: Trial) -> None:
     matrix, folder = sweep.matrix, sweep.study.trials / trial.folder_name
-    with _source(seat, sweep, trial.model, sweep.study.external_file) as (source, _):
+    with _source(seat, sweep, trial, sweep.study.external_file) as (source, _):
         images = np.arange(len(source.dataset.labels))
         originals = Samples(images, np.zeros_like(images))
         samples = source.table(originals, None)
@@ -65,14 +65,15 @@ def _encoder(spec: ModelSpec, weights: Path | None, device: Device) -> Encoder:
 
 
 @contextmanager
-def _source(seat: Seat, sweep: Sweep, model: str, images_file: Path) -> Iterator[tuple[Source, Device]]:
+def _source(seat: Seat, sweep: Sweep, trial: Trial, images_file: Path) -> Iterator[tuple[Source, Device]]:
+    model, method = trial.model, sweep.matrix.normalisation(trial)
     if sweep.matrix.recipe.is_frozen:
         _encoder.cache_clear()
         device = use_cpu()  # one thread, so that a head is the same on any seat
-        yield FeatureSource(sweep, model, images_file, device), device
+        yield FeatureSource(sweep, model, images_file, method, device), device
     else:
         with _device(seat, sweep, model) as device:
-            yield PixelSource(sweep, model, images_file, device), device
+            yield PixelSource(sweep, model, images_file, method, device), device
 
 
 @contextmanager

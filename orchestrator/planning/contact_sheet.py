@@ -9,6 +9,7 @@ from ...data.augmentations import in_words
 from ...data.cache import PixelCache
 from ...data.files import replacing
 from ...data.splitting.split_rules import stratified_order
+from ...data.stain import normalised_content
 from ...data.strategies import VIEWS
 from .planner import Plan
 
@@ -26,11 +27,13 @@ def write_contact_sheet(plan: Plan) -> Path:
     dataset, names, step = plan.inputs.dataset, plan.settings.set_names, _TILE + _GAP
     cache = PixelCache(plan.study.cache, max(plan.matrix.image_sizes))
     shown = stratified_order(dataset, dataset.by_content, 0)[:_IMAGES]
-    pixels = torch.from_numpy(cache.pixels_of(dataset.images["content"].iloc[shown]))
+    contents = dataset.images["content"].iloc[shown]
     block = _HEADING + len(shown) * step
     sheet = Image.new("RGB", (_MOST_VIEWS * step + _GAP, len(names) * block), "white")
     for top, name in zip(range(0, sheet.height, block), names, strict=True):
         chosen = plan.inputs.sets.get(name)
+        method = chosen.normalise if chosen else ""
+        pixels = torch.from_numpy(cache.pixels_of(normalised_content(content, method) for content in contents))
         count = min(chosen.copies + 1, _MOST_VIEWS) if chosen else VIEWS
         image, view = np.divmod(np.arange(len(shown) * count), count)
         if chosen:

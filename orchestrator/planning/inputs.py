@@ -1,23 +1,26 @@
 """Checking a study's settings, models and images in one pass, and making its splits."""
 
 from dataclasses import dataclass, fields, replace
+from itertools import product
 from pathlib import Path
 
 from filelock import FileLock
 
 from ...data.augmentations import Augmentation
+from ...data.cache import PixelCache, add_normalised
 from ...data.dataset import Dataset, load_parts
 from ...data.dataset_summary import DatasetSummary
 from ...data.errors import FetchError, InputError, collecting, concerning, nearest, refuse, some
 from ...data.parallel import Track
+from ...data.reading.cells import find_column
 from ...data.reading.source import Remarks, Source
-from ...data.splitting.splits import Deal, lopsided_folds, stored_deals
+from ...data.splitting.splits import Deal, lopsided_folds, stored_deals, stored_site_deals
 from ...training.recipe import SMALL_CNN, ModelSpec
 from ..config.settings import DataSettings, Settings, existing_path
 from ..store.model_files import stored_model
 from ..store.study import Study
 from .augmentation_sets import with_stored_function
-from .external import independent_part, load_external
+from .external import external_sets
 from .relatives import explain_chaining, with_families
 
 
@@ -34,7 +37,7 @@ class Inputs:
 
     @property
     def folds(self) -> int:
-        return self.dataset.given_folds or self.settings.matrix.folds
+        return len(next(iter(self.deals.values())).image_parts)
 
 
 def checked_inputs(
@@ -53,21 +56,22 @@ def checked_inputs(
         with collecting(problems):
             remarks, data = Remarks(notes), settings.data
             source = _source_of(study, data)
-            dataset, external = load_parts(source, study.cache, sizes, remarks, track)
+            dataset, test_part = load_parts(source, study.cache, sizes, remarks, track)
             problems += _misfits(settings, dataset)
             if problems:  # don't keep the user waiting for a search
                 data = data.model_copy(update={"families": "off"})
             dataset, summary = with_families(study, data, dataset, notes, track)
-            if only_size:
-                external = None
-            elif data.external:
-                external = load_external(study, data, source, dataset.bits, sizes, remarks, track)
-            external = external and independent_part(study, data, dataset, external, remarks, track)
+            external = (
+                None if only_size else external_sets(study, data, source, dataset, test_part, sizes, remarks, track)
+            )
             if not problems:
                 deals = _deals(study, settings, dataset, summary.units_before_families)
-                if lopsided := lopsided_folds(dataset, deals.values()):
+                if settings.matrix.split_by != "site" and (lopsided := lopsided_folds(dataset, deals.values())):
                     remarks.doubt(source, lopsided)
                 refuse(remarks.problems)
+                contents = [content for each in (dataset, external) if each for content in each.contents("")]
+                for method, size in product({own.normalise for own in sets.values()} - {""}, sizes):
+                    add_normalised(PixelCache(study.cache, size), contents, method, track)
                 return Inputs(
                     study=study,
                     settings=settings,
@@ -110,6 +114,8 @@ def _models(
 
 def _deals(study: Study, settings: Settings, dataset: Dataset, units_before_families: int) -> dict[Path, Deal]:
     chosen = settings.matrix
+    if chosen.split_by == "site":
+        return stored_site_deals(study.splits, dataset, chosen.folds, chosen.repeats, chosen.seed)
     folds = dataset.given_folds or chosen.folds
     try:
         return stored_deals(study.splits, dataset, folds, chosen.repeats, chosen.seed, chosen.split_by == "unit")
@@ -133,10 +139,11 @@ def _misfits(settings: Settings, dataset: Dataset) -> list[str]:
         for setting, name in named
         if name not in classes
     ]
-    if settings.data.external and settings.data.test_part:
-        problems.append(
-            "data.external and data.test_part each give an external test set, but a study has one. Remove one."
-        )
+    problems += [
+        f"report.by: the manifest has no column {name!r}.{nearest(name, dataset.cells.columns)}"
+        for name in settings.report.by
+        if not find_column(dataset.cells.columns, name)
+    ]
     if len(classes) < 2:
         problems.append(f"data.images has only the class {classes[0]!r}. A classifier needs two classes or more.")
     if "folds" in settings.matrix.model_fields_set and dataset.given_folds not in (0, settings.matrix.folds):

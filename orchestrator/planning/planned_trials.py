@@ -7,10 +7,11 @@ from pathlib import Path
 from ...data.augmentations import Augmentation
 from ...data.controls import CONTROLS, EVERY_STRATEGY, VARIED, Control
 from ...data.dataset import Dataset
+from ...data.errors import concerning
 from ...data.files import digest, seed_from
 from ...data.renewal import FROZEN_DRAWS, Renewal
 from ...data.splitting.split_rules import Budget, SplitRule
-from ...data.splitting.splits import stored_deals, stored_with_views
+from ...data.splitting.splits import stored_deals, stored_site_deals, stored_with_views
 from ...data.strategies import PARTS, VIEWS, WHOLE_BUDGET, Strategy
 from ...training.recipe import ModelSpec, Recipe
 from ..store.trials import Trial
@@ -57,12 +58,14 @@ def plan_trials(trials: list[Trial], inputs: Inputs) -> dict[Trial, PlannedTrial
     for trial in trials:
         control, own_set = CONTROLS.get(trial.strategy), inputs.sets.get(trial.augmentation)
         rule = rule_of(trial)
-        samples = sampled(rule)
+        samples, normalise = sampled(rule), own_set.normalise if own_set else ""
         if control and not control.uses_the_sets_views:
             own_set = None
         # Never from the strategy, set or budget: twins must train alike, and the others compare better so.
         seed = seed_from(inputs.settings.matrix.seed, trial.repeat, trial.fold, trial.model)
         views = digest(samples.digest, own_set.chosen) if own_set else samples.digest
+        if normalise and not own_set:
+            views = digest(views, normalise)
         identified = replace(trial, id=_identity(views, inputs.models[trial.model], recipe, seed))
         lead = planned[replace(trial, strategy=VARIED.letter)].trial if control and control.is_led else None
         trained_set = own_set.chosen if own_set and samples.trains_on_copies else None
@@ -76,7 +79,9 @@ def plan_trials(trials: list[Trial], inputs: Inputs) -> dict[Trial, PlannedTrial
             counts=samples.counts,
             augmentation=own_set,
             seed=seed,
-            training=digest(samples.training_digest, trained_set, trial.model, seed, lead and lead.id, bool(renewal)),
+            training=digest(
+                samples.training_digest, trained_set, trial.model, seed, lead and lead.id, bool(renewal), normalise
+            ),
             lead=lead,
             renewal=renewal,
         )
@@ -106,8 +111,11 @@ class _Rules:
         ignores_units = isinstance(strategy, Control) and strategy.ignores_units
         budget = None if trial.budget == WHOLE_BUDGET else self._budget(trial, strategy, own_set)
         views = own_set.copies + 1 if own_set and not budget else VIEWS
-        by_unit = self._chosen.split_by == "unit" and not ignores_units
-        return SplitRule(self._deal_file(trial.repeat, views, ignores_units), strategy, trial.fold, by_unit, budget)
+        split_by = "image" if ignores_units else self._chosen.split_by
+        if isinstance(strategy, Control) and strategy.splits_by_site:
+            split_by = "site"
+        file = self._deal_file(trial.repeat, views, split_by)
+        return SplitRule(file, strategy, trial.fold, split_by != "image", budget, by_site=split_by == "site")
 
     def _budget(self, trial: Trial, strategy: Strategy, own_set: Augmentation | None) -> Budget:
         samples = self._chosen.samples_per_budget
@@ -115,10 +123,15 @@ class _Rules:
         seed = seed_from(self._chosen.seed, "budget", trial.repeat, trial.fold)
         return Budget(int(trial.budget), samples, distinct_views if strategy.augments_training else 1, seed)
 
-    def _store_deal(self, repeat: int, views: int, ignores_units: bool) -> Path:
+    def _store_deal(self, repeat: int, views: int, split_by: str) -> Path:
         inputs, chosen = self._inputs, self._chosen
         deals = inputs.deals
-        if ignores_units:  # and a manifest's folds, which keep them whole
+        if split_by == "site" and chosen.split_by != "site":
+            with concerning("matrix.controls"):
+                deals = stored_site_deals(
+                    inputs.study.splits, inputs.dataset, chosen.folds, chosen.repeats, chosen.seed
+                )
+        elif split_by != chosen.split_by:  # it ignores units, and so a manifest's folds, which keep them whole
             loose = replace(inputs.dataset, images=inputs.dataset.images.assign(fold=0))
             deals = stored_deals(inputs.study.splits, loose, inputs.folds, chosen.repeats, chosen.seed, by_unit=False)
         file, deal = list(deals.items())[repeat - 1]

@@ -1,22 +1,19 @@
 """From a study's checked inputs to its trials, and what the user should know of them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from ...data.controls import CONTROLS, VARIED
-from ...data.errors import counted, some
+from ...analysis.text.shortcuts import shortcut_notes
+from ...data.controls import VARIED
 from ...data.files import digest
 from ...data.parallel import Track
-from ...data.splitting.splits import missing_classes
-from ...data.strategies import TEST, UNAUGMENTED
 from ...training.recipe import Recipe
 from ..config.settings import BUDGETED, Settings
 from ..config.settings_file import read_settings
 from ..store.matrix import Matrix
 from ..store.study import Study
 from ..store.trials import Trial
+from .forewarning import design_warnings, stored_shortcuts
 from .grid import grid
 from .inputs import Inputs, checked_inputs
 from .planned_trials import PlannedTrial, plan_trials
@@ -60,26 +57,31 @@ def make_plan(study: Study, track: Track) -> Plan:
     ]:
         notes.append(f"A frozen encoder's head chooses its own steps, so training.{', '.join(ignored)} is not used.")
     planned = plan_trials(_wanted_trials(inputs, notes), inputs)
+    shortcuts = stored_shortcuts(inputs, track)
+    notes += shortcut_notes(shortcuts)
+    cautions = [*inputs.summary.cautions, *design_warnings(inputs, shortcuts)]
     matrix = Matrix(
         trials=list(planned),
         settings=settings.decisive(),
         classes=dataset.classes,
         positive=_positive(settings.data.positive, dataset.classes, notes),
         models=inputs.models,
-        dataset=inputs.summary,
+        dataset=replace(inputs.summary, cautions=cautions, shortcuts=shortcuts),
         external=digest(inputs.external.images.to_numpy().tolist()) if inputs.external else None,
         places=settings.places,
         functions={name: own.function for name, own in inputs.sets.items() if own.function},
+        report=settings.report,
     )
-    return Plan(inputs, matrix, planned, notes, _warnings(inputs))
+    return Plan(inputs, matrix, planned, notes, matrix.dataset.warnings)
 
 
 def _wanted_trials(inputs: Inputs, notes: list[str]) -> list[Trial]:
-    chosen, trials = inputs.settings.matrix, grid(inputs.settings, inputs.folds)
+    chosen, trials = inputs.settings.matrix, grid(inputs.settings, inputs.folds, inputs.summary.sites)
     is_by_image = chosen.split_by == "image" or inputs.dataset.images["unit"].is_unique
-    for control in CONTROLS.values():
-        if control.name in chosen.controls and control.ignores_units and is_by_image:
-            notes.append(f"The control {control.name} is left out: {VARIED.letter} is split by image already.")
+    for control in chosen.chosen_controls:
+        if (control.ignores_units and is_by_image) or (control.splits_by_site and chosen.split_by == "site"):
+            how = "site" if control.splits_by_site else "image"
+            notes.append(f"The control {control.name} is left out: {VARIED.letter} is split by {how} already.")
             trials = [trial for trial in trials if trial.strategy != control.letter]
     if chosen.largest_budget:
         strategies = " and ".join(BUDGETED)
@@ -87,49 +89,16 @@ def _wanted_trials(inputs: Inputs, notes: list[str]) -> list[Trial]:
     return trials
 
 
-def _positive(chosen: str | None, classes: list[str], notes: list[str]) -> str | None:
-    if chosen or len(classes) > 2:
-        return chosen
+def likely_positive(classes: list[str]) -> str | None:
+    """Return the one of two classes that sounds like the disease."""
 
     def sounds_ill(name: str) -> int:
         return -1 if _SOUNDS_NEGATIVE.search(name.lower()) else bool(_SOUNDS_POSITIVE.search(name.lower()))
 
-    positive = max(reversed(classes), key=sounds_ill)
-    notes.append(f"Sensitivity is about {positive!r}. data.positive changes that, with no retraining.")
-    return positive
+    return max(reversed(classes), key=sounds_ill) if len(classes) == 2 else None
 
 
-def _warnings(inputs: Inputs) -> list[str]:
-    dataset, deals = inputs.dataset, list(inputs.deals.values())
-    warnings = list(inputs.summary.cautions)
-    if not dataset.has_groups:
-        warnings.append(
-            "No patients or slides are known, so patient leakage is unchecked. Set data.group if images share them."
-        )
-    parts, units = deals[0].image_parts, dataset.units[deals[0].positions(dataset)]
-    test_folds = np.unique(np.column_stack([units, (parts == TEST).argmax(axis=0)]), axis=0)
-    if crossing := int((np.bincount(test_folds[:, 0]) > 1).sum()):
-        warnings.append(
-            f'split_by = "image" puts {counted(crossing, "unit")} in both training and test parts: '
-            "every strategy leaks, and is labelled so."
-        )
-    if dataset.given_folds and len(deals) > 1:
-        warnings.append("The manifest fixes the test folds, so repeats have other seeds but test on the same folds.")
-    for repeat, deal in enumerate(deals, 1):
-        if gaps := missing_classes(dataset, deal):
-            where = f"In repeat {repeat}, some" if len(deals) > 1 else "Some"
-            more = f"; and {len(gaps) - 3} more" if len(gaps) > 3 else ""
-            warnings.append(f"{where} parts lack a class that too few units have: {'; '.join(gaps[:3])}{more}.")
-    if inputs.settings.training.layers == "head" and (
-        untrained := [n for n, s in inputs.models.items() if not s.weights]
-    ):
-        warnings.append(
-            f"{some(untrained)} would be frozen with random weights, which see little. "
-            'Use a pretrained model, or set training.layers = "all".'
-        )
-    if inputs.summary.copies:
-        warnings.append(
-            f"The images include copies, so {UNAUGMENTED.letter} is not truly unaugmented. "
-            "data.one_per_family = true makes it so."
-        )
-    return warnings
+def _positive(chosen: str | None, classes: list[str], notes: list[str]) -> str | None:
+    if not chosen and (chosen := likely_positive(classes)):
+        notes.append(f"Sensitivity is about {chosen!r}. data.positive changes that, with no retraining.")
+    return chosen

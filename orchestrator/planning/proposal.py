@@ -17,7 +17,7 @@ from ..config.settings import DataSettings
 
 def proposed_source(listing: Listing, notes: list[str]) -> Source:
     """Add the choices that only a new study makes: names for True and False, and an official test part to keep out."""
-    found = replace(listing.found, finds_test_part=False)
+    found = replace(listing.found, finds_test_part=False, finds_site=False)
     if found.label_column and len(found.label_column) == 1:
         found = replace(
             found, label_names=names_for_truth_values(found.label_column[0], listing.images["label"].unique())
@@ -45,6 +45,19 @@ def given_folds(listing: Listing, source: Source) -> int:
     if source.test_part and listing.split:
         folds = folds[listing.split.values != source.test_part]
     return len(set(map(without_decimals, folds.unique())) - {""})
+
+
+def obstacle_to_site_folds(listing: Listing) -> str | None:
+    """Say why known sites can't each be tested on a model of the others."""
+    if "site" not in listing.images:
+        return None
+    is_dealt = ~listing.images["is_test"]
+    sites, units = listing.images["site"][is_dealt], pd.Series(units_of(listing.groupings, len(is_dealt)))[is_dealt]
+    if sites.nunique() < 2:
+        return "all images are from one site"
+    if units.nunique() - units.groupby(sites).nunique().max() < 2:
+        return "nearly all patients have images at the same site"
+    return None
 
 
 def _obstacle(listing: Listing, is_test: pd.Series) -> str | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from ...data.dataset import Dataset
@@ -54,6 +55,9 @@ def with_families(
         digest=joined.digest,
         names=digest(by_content["path"].tolist(), by_content["unit"].tolist()),
         cautions=[],
+        class_sizes=np.bincount(joined.labels).tolist(),
+        group_noun=joined.group_noun,
+        sites=len(joined.site_names),
     )
 
 

@@ -14,6 +14,7 @@ from ...training.recipe import ModelSpec
 from ..planning.selection import Wanted, select
 from ..store.matrix import Matrix
 from ..store.model_files import starting_weights
+from ..store.parquet import read_parquet
 from ..store.records import Record, results_of
 from ..store.study import Study
 from ..store.trials import WEIGHTS, Trial
@@ -62,8 +63,12 @@ def write_model(folder: Path, study: Study, matrix: Matrix, members: dict[Trial,
         precision=recipe.precision,
         cpu_bf16=cpu_bf16,
         encoder=_ENCODER if recipe.is_frozen else None,
+        normalise=matrix.normalisation(next(iter(members))),
+        positive=matrix.positive,
+        metric=matrix.scoring.metric,
     )
     kept.save()
+    kept.remember_study(read_parquet(study.images_file)["content"])
     add_pyfunc_flavor(kept)
 
 

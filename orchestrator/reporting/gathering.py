@@ -60,13 +60,21 @@ def gather(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> Eviden
         for trial, result in results.items()
         for number, epoch in enumerate(result.history, 1)
     ]
+    trials = [
+        trial.axes | result.counts | result.versions | {"thresholds": result.thresholds}
+        for trial, result in results.items()
+    ]
+    runs = results_table(matrix, records)
+    balanced = {
+        t.folder_name: result.history[result.kept_epoch - 1].val_balanced_accuracy for t, result in results.items()
+    }
     return Evidence(
         name=study.root.name,
         design=_design(matrix),
         images=images,
         planned=pd.DataFrame([trial.axes for trial in matrix.trials]),
-        runs=results_table(matrix, records),
-        trials=pd.DataFrame([trial.axes | result.counts | result.versions for trial, result in results.items()]),
+        runs=runs.assign(val_balanced_accuracy=runs["trial"].map(balanced).astype(float)),
+        trials=pd.DataFrame(trials),
         epochs=pd.DataFrame(epochs),
         predictions=predictions,
         external_images=read_parquet(study.external_file) if matrix.external else None,
@@ -88,7 +96,10 @@ def _design(matrix: Matrix) -> Design:
         strategies=settings.matrix.strategies,
         repeats=settings.matrix.repeats,
         seed=settings.matrix.seed,
-        is_split_by_unit=settings.matrix.split_by == "unit",
+        is_split_by_unit=settings.matrix.split_by != "image",
         budget_samples=settings.matrix.samples_per_budget,
         one_per_family=settings.data.one_per_family,
+        scoring=matrix.scoring,
+        is_split_by_site=settings.matrix.split_by == "site",
+        breakdowns=matrix.report.by,
     )

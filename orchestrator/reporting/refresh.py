@@ -2,11 +2,13 @@
 
 from importlib.metadata import version
 
+import pandas as pd
+
 from ...data.files import digest, publishing
 from ..store.matrix import Matrix
 from ..store.parquet import has_scored_external
 from ..store.records import Record, results_of
-from ..store.stored_report import Score, StoredReport
+from ..store.stored_report import Score, StoredReport, StoredStep
 from ..store.study import Study
 from ..store.trials import Trial
 from .gathering import gather
@@ -32,17 +34,22 @@ def refresh_report(study: Study, matrix: Matrix, records: dict[Trial, Record], *
             files = sorted(str(file.relative_to(fresh)) for file in fresh.rglob("*.*"))
             if earlier:
                 earlier.delete(study)
-        scores = found.summary.astype(object).where(found.summary.notna(), None).to_dict("records")
         stored = StoredReport(
             headline=document.headline,
             answer=document.answer,
-            cautions=document.cautions,
+            cautions=list(document.cautions),
             basis=basis,
             files=files,
-            scores=[Score.model_validate(row) for row in scores],
+            scores=_as_scores(found.summary),
+            external_scores=_as_scores(found.external),
+            next_step=document.next_step and StoredStep(**vars(document.next_step)),
         )
         stored.save(study)
         return stored
+
+
+def _as_scores(table: pd.DataFrame) -> list[Score]:
+    return [Score.model_validate(row) for row in table.astype(object).where(table.notna(), None).to_dict("records")]
 
 
 def discard_stale_report(study: Study, matrix: Matrix, records: dict[Trial, Record]) -> None:

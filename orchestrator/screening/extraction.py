@@ -1,6 +1,7 @@
 """The features that `screen` fits its linear models to."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -68,7 +69,8 @@ def features_of(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Compute the features of the pool's originals, and by transform of a copy of each that is `trained` on."""
     arms = {name: Augmentation(**{name: value}) for name, value in TRANSFORMS.items()}
-    arms |= {f"set {name}": own for name, own in inputs.sets.items()}
+    # Normalising changes the tested images too, so only a whole study can judge it.
+    arms |= {f"set {name}": replace(own, normalise="") for name, own in inputs.sets.items()}
     card = choose_card(gpus, network.frozen_bytes()) if network else None
     # A transform goes to each core: on such small layers, torch's own threads mostly wait for one another.
     threads = max(1, usable_cores() // len(arms))
@@ -110,7 +112,7 @@ def _from_network(inputs: Inputs, spec: ModelSpec, device: Device) -> _Extractor
 
     def extract(images: np.ndarray, arm: Augmentation | None) -> np.ndarray:
         samples = Samples(images, np.full_like(images, arm is not None))
-        if len(piece := uncached(inputs, spec, precision, inputs.dataset, samples, arm)):
+        if len(piece := uncached(inputs, spec, precision, inputs.dataset, samples, arm, "")):
             add_features(cache, piece.keys, encode(encoder, piece, pixels, seed, study))
         rows = cache.rows_of(sample_keys(inputs.dataset.keys[images], samples.views, arm, seed))
         return cache.features()[rows]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...analysis.stats.label_keeping import Holdout
+from ...analysis.stats.label_keeping import Holdout, are_safe
 from ...data.augmentations import TURNS, USUAL_STRENGTHS, Augmentation, draws
 from ...data.dataset import Dataset
 from ...data.errors import InputError, counted
@@ -16,7 +16,6 @@ from ...data.strategies import TEST
 
 MOST_IMAGES, ROUNDS = 2000, 20
 _USUAL_TRAINING_IMAGES, _PER_CLASS = 300, 10
-_TOLERATED_LOSS = 0.01
 _MOST_STACKED = 2  # every copy gets all of a set, and they were only screened one at a time
 
 TRANSFORMS: dict[str, Any] = dict.fromkeys(TURNS, True) | USUAL_STRENGTHS
@@ -52,13 +51,13 @@ def draw_rounds(dataset: Dataset, pool: np.ndarray, train_images: int | None, se
         rounds.append((train, np.flatnonzero(~np.isin(units, units[train]))))
         if len(rounds) == ROUNDS:
             return rounds
-    raise InputError(f"{counted(len(firsts), 'unit')} are too few to train on every class and test on other units.")
+    raise InputError(f"{len(firsts):,} patients or pictures are too few to train on every class and test on others.")
 
 
 def suggested_set(rows: pd.DataFrame) -> dict[str, Any]:
     """Combine the transforms that neither harm nor cost a point: turns that stay safe together, and the best others."""
     single = rows[rows["transform"].isin(list(TRANSFORMS))].sort_values("beyond_duplicate", ascending=False)
-    is_safe = (single["verdict"] != "harms") & (single["beyond_duplicate"] > -_TOLERATED_LOSS)
+    is_safe = are_safe(single)
     unsafe, chosen = {TURNS.get(name) for name in single.loc[~is_safe, "transform"]}, {}
     for name in single.loc[is_safe, "transform"]:
         wider = chosen | {name: TRANSFORMS[name]}

@@ -76,6 +76,7 @@ class Result(Started):
     tests: dict[str, Tally]  # by test set
     file_bytes: dict[str, int]
     ended_at: float
+    thresholds: list[float | None] = []  # of each class's log-odds, chosen on validation; earlier releases chose none
     lead_epochs: int | None = None  # those of the trial whose kept epoch it trained to
 
     def is_final(self, max_epochs: int) -> bool:

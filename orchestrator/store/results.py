@@ -22,9 +22,8 @@ COLUMNS = (
 
 def measures(matrix: Matrix, result: Result, test_set: str) -> dict[str, float | None]:
     """Return the numbers of a finished run."""
-    positive = None if matrix.positive is None else matrix.classes.index(matrix.positive)
     tallied = result.tests[test_set]
-    return run_metrics(tallied, positive) | {
+    return run_metrics(tallied, matrix.scoring.positive) | {
         "val_accuracy": result.history[result.kept_epoch - 1].val_accuracy,
         "epochs": len(result.history),
         "kept_epoch": result.kept_epoch,

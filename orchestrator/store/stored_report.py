@@ -1,5 +1,6 @@
 """report/report.json, which says what the report's files were made from and what they conclude."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +28,11 @@ class Score(JsonRecord):
     high: float | None
 
 
+class StoredStep(JsonRecord):
+    words: str
+    command: str  # in which STUDY stands for the study's folder
+
+
 class StoredReport(JsonRecord):
     headline: str
     answer: list[str]
@@ -34,6 +40,8 @@ class StoredReport(JsonRecord):
     basis: str  # a digest of all that it was made from
     files: list[str]  # that augsweep wrote; anything else in the folder is the user's
     scores: list[Score]
+    external_scores: Sequence[Score] = ()  # with each set's name for the test set
+    next_step: StoredStep | None = None
 
     @classmethod
     def of(cls, study: Study) -> Self | None:

@@ -7,6 +7,7 @@ A setting that an old matrix.json lacks needs nothing here: it gets its default.
 """
 
 import csv
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,16 @@ def upgraded_stamp(stored: Stored) -> Stored:
     return {"cpu_bf16": False, "families": families, "is_settled": True} | stored | {"format": FORMAT}
 
 
-def upgraded_matrix(stored: Stored) -> Stored:
+def upgraded_matrix(stored: Stored, images_file: Path) -> Stored:
     """Go by what is missing, since a later release may have stored the matrix of an older study."""
     dataset = stored["dataset"]
-    unsearched = {"family_source": "off", "copies": 0, "units_before_families": dataset["units"]}
+    unsearched: Stored = {"family_source": "off", "copies": 0, "units_before_families": dataset["units"]}
     unsearched |= {"overlapping": 0, "cautions": []}
+    if "class_sizes" not in dataset:
+        import pyarrow.parquet as pq
+
+        sizes = Counter(pq.ParquetFile(images_file).read(["label"])["label"].to_pylist())
+        unsearched["class_sizes"] = [sizes[name] for name in stored["classes"]]
     return {"functions": {}, "places": {}} | stored | {"dataset": unsearched | dataset}
 
 

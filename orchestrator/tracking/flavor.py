@@ -11,7 +11,17 @@ from ...data.files import write_json
 from ...training.architectures import Architecture
 from ...training.kept_model import KeptModel
 
-_LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pandas", "pillow", "tifffile", "imagecodecs")
+_LIBRARIES = (
+    "torch",
+    "torchvision",
+    "timm",
+    "safetensors",
+    "pandas",
+    "pillow",
+    "tifffile",
+    "imagecodecs",
+    "opencv-python-headless",
+)
 
 
 def add_pyfunc_flavor(kept: KeptModel) -> None:

@@ -23,6 +23,7 @@ class Location:
     uri: str
     experiment: str | None
     with_weights: bool = True
+    with_mistakes: bool = False
 
     @classmethod
     def of(cls, study: Study, tracking: TrackingSettings) -> Self:
@@ -31,7 +32,7 @@ class Location:
             raise InputError("tracking.uri must be a server (http://HOST:PORT) or a database (sqlite:///FILE).")
         if (file := uri.removeprefix("sqlite:///")) != uri and not file.startswith("/"):
             uri = f"{sqlite_uri(study.root)}/{file}"
-        return cls(study, uri, tracking.experiment, tracking.weights)
+        return cls(study, uri, tracking.experiment, tracking.weights, tracking.mistakes)
 
     @property
     def is_database(self) -> bool:

@@ -9,7 +9,7 @@ from ..store.stored_report import StoredReport
 from ..store.trials import Trial
 from .location import Location
 
-_LAYOUT = 3  # raise it when the same study would be shown differently
+_LAYOUT = 4  # raise it when the same study would be shown differently
 
 
 def seal(location: Location, matrix: Matrix, records: dict[Trial, Record]) -> None:

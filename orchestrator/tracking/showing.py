@@ -25,7 +25,7 @@ class Shown(NamedTuple):
 def showing(location: Location, matrix: Matrix, port: int | None) -> Iterator[Shown]:
     client = connect(location)
     summary, folds = (find_experiment(client, location, suffix).experiment_id for suffix in (SUMMARY, ""))
-    views = {summary: summary_views()[0], folds: fold_views(matrix)[0]}
+    views = {summary: summary_views(matrix.scoring.metric)[0], folds: fold_views(matrix)[0]}
     if not location.is_database:
         address = location.redact(location.uri).rstrip("/")
         yield Shown(f"{address}/{views[summary].page(summary)}", f"{address}/{views[folds].page(folds)}", None)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, Param, Run, RunTag
 
+from ...analysis.text.wording import MISTAKES_PAGE
 from ...data.controls import EVERY_STRATEGY
 from ...data.files import digest, share
 from ...data.strategies import STRATEGIES, WHOLE_BUDGET, variant_name
@@ -47,7 +48,7 @@ def sync_summary(
 ) -> Iterator[None]:
     """Bring it in line with the stored report, and describe both experiments. Yields after each run."""
     report = StoredReport.of(location.study)
-    wanted = _by_key(report.scores, matrix, records) if report else {}
+    wanted = _by_key(report, matrix, records) if report else {}
     if report:
         wanted[_REPORT] = _Wanted(tags={"answer": report.headline, DESCRIPTION: describe_answer(report, {})})
     experiment, current = find_experiment(client, location, SUMMARY), {}
@@ -96,31 +97,42 @@ def _describe(
     report: StoredReport | None,
     links: dict[str, str],
 ) -> None:
-    for view in summary_views():
+    for view in summary_views(matrix.scoring.metric):
         set_tags(client, summary, view.tag)
-    for experiment, views in ((summary, summary_views()), (folds, fold_views(matrix))):
+    for experiment, views in ((summary, summary_views(matrix.scoring.metric)), (folds, fold_views(matrix))):
         links = links | {view.title: view.page(experiment.experiment_id) for view in views}
     for experiment in (summary, folds):
         set_tags(client, experiment, description_tags(experiment.tags, describe_answer(report, links)))
 
 
-def _by_key(scores: list[Score], matrix: Matrix, records: dict[Trial, Record]) -> dict[str, _Wanted]:
+def _by_key(report: StoredReport, matrix: Matrix, records: dict[Trial, Record]) -> dict[str, _Wanted]:
     results = results_table(matrix, records).astype(dict.fromkeys(_MEANS, float))
     means_by_cell = results.groupby(list(_CELL))[list(_MEANS)].mean().to_dict("index")
     runs: dict[str, _Wanted] = defaultdict(_Wanted)
-    for score in scores:
+    for score in report.scores:
         way, variant = f"{score.strategy} {score.test_set}", variant_name(score.augmentation, score.budget)
-        run = runs[f"{way} {score.model} ({variant})" if variant else f"{way} {score.model}"]
+        run = runs[_key(score, score.test_set)]
         if not run.params:
             run.params = score.model_dump(include={*_CELL, "leak"}) | {"way": way}
             own = means_by_cell.get(tuple(run.params[name] for name in _CELL), {})
             run.metrics = {str(name): value for name, value in own.items() if not math.isnan(value)}
-        name = _metric_name(score.metric)
-        values = {name: score.estimate, f"{name}_low": score.low, f"{name}_high": score.high}
-        run.metrics |= {key: value for key, value in values.items() if value is not None}
-        if score.metric == "accuracy":
+        run.metrics |= _with_bounds(_metric_name(score.metric), score)
+        if score.metric == matrix.scoring.metric:
             run.tags = _shown_as(score, short_name(matrix, score.model, variant))
+    for score in report.external_scores:
+        name = f"{_metric_name(f'external/{score.test_set}')}/{_metric_name(score.metric)}"
+        runs[_key(score, EVERY_STRATEGY[score.strategy].test_sets[0])].metrics |= _with_bounds(name, score)
     return runs
+
+
+def _key(score: Score, test_set: str) -> str:
+    key, variant = f"{score.strategy} {test_set} {score.model}", variant_name(score.augmentation, score.budget)
+    return f"{key} ({variant})" if variant else key
+
+
+def _with_bounds(name: str, score: Score) -> dict[str, float]:
+    values = {name: score.estimate, f"{name}_low": score.low, f"{name}_high": score.high}
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _shown_as(score: Score, model: str) -> dict[str, str]:
@@ -146,7 +158,8 @@ def _metric_name(name: str) -> str:
 def _attach_report(location: Location, run: Run, report: StoredReport, uploader: Uploader) -> None:
     files = {str(file.relative_to(location.study.report)): file for file in report.paths(location.study)}
     if not location.is_database:
-        uploader.add(Upload(run.info.run_id, {**files}, report.basis, run.data.tags.get(UPLOADED)))
+        sent = {place: file for place, file in files.items() if location.with_mistakes or place != MISTAKES_PAGE}
+        uploader.add(Upload(run.info.run_id, {**sent}, digest(report.basis, [*sent]), run.data.tags.get(UPLOADED)))
         return
     folder = location.linked_folder(run.info.run_id)
     for stale in folder.rglob("*.*"):

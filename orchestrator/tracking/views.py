@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ...analysis.stats.metrics import Metric
+from ...analysis.text.wording import SCORE_NAMES
 from ...data.strategies import WHOLE_BUDGET
 from ..store.matrix import Matrix
 
@@ -55,20 +57,21 @@ class View:
         return address if is_preloaded else f"{address}&viewStateShareKey={self.key}"
 
 
-def summary_views() -> list[View]:
+def summary_views(metric: Metric) -> list[View]:
     """Return the views of the strategies' scores. `ui` opens the first."""
+    width = 50 + 7 * len(metric)
     columns = {
         _NAME_COLUMN: 280,
-        "metrics.`accuracy`": 100,
-        "metrics.`accuracy_low`": 125,
-        "metrics.`accuracy_high`": 130,
+        f"metrics.`{metric}`": width,
+        f"metrics.`{metric}_low`": width + 25,
+        f"metrics.`{metric}_high`": width + 30,
         "params.`leak`": 100,
         "params.`test_set`": 110,
         "metrics.`auc`": 100,
     }
     charts = [
-        _bars("accuracy", "Test accuracy, pooled over folds"),
-        _scatter("train_seconds", "accuracy", "Test accuracy against a trial's training time"),
+        _bars(metric, f"Test {SCORE_NAMES[metric]}, pooled over folds"),
+        _scatter("train_seconds", metric, f"Test {SCORE_NAMES[metric]} against a trial's training time"),
         _scatter("val_accuracy", "accuracy", "Test against validation accuracy"),
     ]
     return [
@@ -78,10 +81,16 @@ def summary_views() -> list[View]:
 
 
 def fold_views(matrix: Matrix) -> list[View]:
-    columns = {_NAME_COLUMN: 380, "metrics.`accuracy`": 100, "params.`leak`": 100, "metrics.`val_accuracy`": 125}
+    metric = matrix.scoring.metric
+    columns = {
+        _NAME_COLUMN: 380,
+        f"metrics.`{metric}`": 50 + 7 * len(metric),
+        "params.`leak`": 100,
+        "metrics.`val_accuracy`": 125,
+    }
     columns |= {"metrics.`auc`": 100, "metrics.`epochs`": 100}
     charts = [_lines("epoch/val_accuracy", "Validation accuracy"), _lines("epoch/train_loss", "Training loss")]
-    charts.append(_bars("accuracy", "Test accuracy of each run"))
+    charts.append(_bars(metric, f"Test {SCORE_NAMES[metric]} of each run"))
     one_fold = {
         "model": matrix.trials[0].model,
         "fold": 1,

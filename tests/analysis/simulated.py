@@ -7,6 +7,7 @@ import pandas as pd
 from simulations import SCENARIOS, simulate
 
 from augsweep.analysis.evidence import Design, Evidence
+from augsweep.analysis.stats.metrics import Scoring
 from augsweep.data.dataset_summary import DatasetSummary
 from augsweep.data.strategies import PARTS, STRATEGIES
 from augsweep.training.recipe import ModelSpec, Recipe
@@ -34,8 +35,8 @@ SUMMARY = DatasetSummary(
 )
 
 
-def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
-    by_model = {model: simulate(SCENARIOS["usual"], patients, 0, gains) for model in models}
+def evidence(gains, models=("model",), patients=90, change=lambda cases: cases, metric="accuracy", scenario="usual"):
+    by_model = {model: simulate(SCENARIOS[scenario], patients, 0, gains) for model in models}
     first = next(iter(by_model[models[0]].values())).test_set("original")
     paths = np.array([f"{number}.png" for number in first.image])
     images = pd.DataFrame(
@@ -65,13 +66,16 @@ def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
     runs["val_accuracy"] = (
         runs["accuracy"] + 0.001 * runs["fold"] + (0.08 + 0.002 * runs["fold"]) * (runs["strategy"] == "E")
     )
+    runs = runs.assign(
+        balanced_accuracy=runs["accuracy"], auc=runs["accuracy"], val_balanced_accuracy=runs["val_accuracy"]
+    )
     curves = trials.merge(pd.DataFrame({"epoch": [1, 2]}), how="cross")
     return Evidence(
         name="<b>study</b>",
         design=Design(
             classes=CLASSES,
             positive=CLASSES[1],
-            dataset=replace(SUMMARY, images=len(images), units=patients),
+            dataset=replace(SUMMARY, images=len(images), units=patients, class_sizes=np.bincount(first.label).tolist()),
             models={model: ModelSpec(model, 64, (), (), "pretrained") for model in models},
             recipe=Recipe(learning_rate=0.003),
             sets={"flips_turns": None},
@@ -81,11 +85,14 @@ def evidence(gains, models=("model",), patients=90, change=lambda cases: cases):
             is_split_by_unit=True,
             budget_samples=0,
             one_per_family=False,
+            scoring=Scoring(metric, 1),
         ),
         images=images,
         planned=trials,
         runs=runs,
         trials=trials.assign(augsweep="1", torch="2", **dict.fromkeys(COUNTS, 1)),
-        epochs=curves.assign(train_loss=0.5, train_accuracy=0.8, val_loss=0.6, val_accuracy=0.7),
+        epochs=curves.assign(
+            train_loss=0.5, train_accuracy=0.8, val_loss=0.6, val_accuracy=0.7, val_balanced_accuracy=0.7
+        ),
         predictions=predictions,
     )

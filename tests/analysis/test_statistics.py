@@ -10,8 +10,10 @@ from simulations import SCENARIOS, one_study, simulate
 from sklearn import metrics
 
 from augsweep.analysis.stats.cases import Cases
-from augsweep.analysis.stats.comparisons import Marks, all_comparisons, choose_strategy, holm
+from augsweep.analysis.stats.comparisons import all_comparisons, choose_strategy
 from augsweep.analysis.stats.intervals import clopper_pearson, estimate_accuracy, estimate_auc, estimate_counts
+from augsweep.analysis.stats.marks import Marks
+from augsweep.analysis.stats.verdicts import holm
 
 seeds = st.integers(0, 2**32)
 
