@@ -11,11 +11,13 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from statistics import harmonic_mean
 
 import numpy as np
 import pandas as pd
 from changes import CHANGES, texture
 from PIL import Image
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 
 from augsweep.data.audit.search import find_families
@@ -24,6 +26,7 @@ from augsweep.data.reading.folders import find_files
 from augsweep.orchestrator import audit
 
 _FAMILY_SIZE = 5
+_EMBEDDING_MODEL = "resnet50.a1_in1k"
 
 
 def augsweep(files: list[Path]) -> np.ndarray:
@@ -65,18 +68,50 @@ def cleanvision(files: list[Path]) -> np.ndarray:
     return np.array(list(family.values()))
 
 
+def embeddings(files: list[Path], truth: np.ndarray) -> np.ndarray:
+    """Join near neighbours among a pretrained network's embeddings, as FiftyOne's near duplicates do.
+
+    It is told the truth, and takes the threshold with the best F1 over pairs.
+    """
+    import timm
+    import torch
+
+    model = timm.create_model(_EMBEDDING_MODEL, pretrained=True, num_classes=0).eval()
+    prepare = timm.data.create_transform(
+        **timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224), "crop_pct": 1}
+    )
+    with torch.no_grad():
+        batches = (files[start : start + 16] for start in range(0, len(files), 16))
+        found = torch.cat(
+            [model(torch.stack([prepare(Image.open(f).convert("RGB")) for f in batch])) for batch in batches]
+        )
+    tree = linkage(found.numpy(), "single", "cosine")
+    cuts = (fcluster(tree, height, "distance") for height in np.quantile(tree[:, 2], np.linspace(0, 1, 400)))
+    return max(cuts, key=lambda joined: harmonic_mean(pair_scores(joined, truth)))
+
+
+def pair_scores(found: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Return the recall and precision over the pairs in one family."""
+    table = pd.DataFrame({"found": found, "family": truth})
+    sizes = (table.groupby(by).size() for by in (["found", "family"], "family", "found"))
+    both, true, joined = ((size * (size - 1)).sum() for size in sizes)
+    return both / true, both / max(joined, 1)
+
+
 def compare(options: argparse.Namespace) -> None:
     paths = find_files(options.images).images
-    for tool in (augsweep, phash, pdq, cleanvision):
+    tools = {tool.__name__: tool for tool in (augsweep, phash, pdq, cleanvision)}
+    if options.truth:
+        families = pd.read_csv(options.truth).set_index("path")["family"].reindex(paths)
+        tools["embeddings"] = partial(embeddings, truth=pd.factorize(families)[0])
+    for name in options.tools or tools:
         started = time.perf_counter()
-        table = pd.DataFrame({"path": paths, "found": tool([options.images / path for path in paths])})
+        table = pd.DataFrame({"path": paths, "found": tools[name]([options.images / path for path in paths])})
         joined = table["found"].duplicated(keep=False).mean()
-        line = f"{tool.__name__:12}{time.perf_counter() - started:6.1f} s  {joined:.2%} joined"
+        line = f"{name:12}{time.perf_counter() - started:6.1f} s  {joined:.2%} joined"
         if options.truth:
             table = table.merge(pd.read_csv(options.truth))
-            sizes = (table.groupby(by).size() for by in (["found", "family"], "family", "found"))
-            both, true, found = ((size * (size - 1)).sum() for size in sizes)
-            line += f"  recall {both / true:.3f}  precision {both / max(found, 1):.3f}"
+            line += "  recall {:.3f}  precision {:.3f}".format(*pair_scores(table["found"], table["family"]))
         if "split" in table:
             train = table[table["split"] == "train"]
             leaked = table[(table["split"] != "train") & table["family"].isin(train["family"])]
@@ -87,14 +122,19 @@ def compare(options: argparse.Namespace) -> None:
 def changes(options: argparse.Namespace) -> None:
     """Each original gets one copy, so that no copy is found through another."""
     rng, paths = np.random.default_rng(0), find_files(options.images).images
-    originals = [options.images / path for path in rng.permutation(paths)[: 25 * len(CHANGES)]]
-    names = list(itertools.islice(itertools.cycle(CHANGES), len(originals)))
-    with tempfile.TemporaryDirectory() as scratch:
-        copies = [Path(scratch) / f"{number}.png" for number in range(len(originals))]
-        for original, name, copy in zip(originals, names, copies, strict=True):
-            CHANGES[name](Image.open(original).convert("RGB"), rng).save(copy, compress_level=1)
-        one, other = augsweep(originals + copies).reshape(2, -1)
-    print(pd.Series(one == other).groupby(np.array(names), sort=False).mean().map("{:.0%}".format).to_string())
+    originals = [options.images / path for path in rng.permutation(paths)]
+    if options.only:
+        plans = [[name] * len(originals) for name in options.only]
+    else:
+        plans = [list(itertools.islice(itertools.cycle(CHANGES), min(len(originals), 25 * len(CHANGES))))]
+    for names in plans:
+        with tempfile.TemporaryDirectory() as scratch:
+            copies = [Path(scratch) / f"{number}.png" for number in range(len(names))]
+            for original, name, copy in zip(originals, names, copies, strict=False):
+                CHANGES[name](Image.open(original).convert("RGB"), rng).save(copy, compress_level=1)
+            one, other = augsweep(originals[: len(names)] + copies).reshape(2, -1)
+        print(pd.Series(one == other).groupby(np.array(names), sort=False).mean().map("{:.0%}".format).to_string())
+        print(f"{len(one) - len(set(one))} different originals were joined")
 
 
 def write_family(folder: Path, number: int) -> None:
@@ -131,6 +171,8 @@ def main() -> None:
         sub.set_defaults(run=run)
         sub.add_argument(*(["count"] if run is scale else ["images"]), type=int if run is scale else Path)
     parsers[compare].add_argument("--truth", type=Path, help="a CSV of path, family and optionally split")
+    parsers[compare].add_argument("--tools", nargs="+", help="otherwise all")
+    parsers[changes].add_argument("--only", nargs="+", choices=CHANGES, help="give each of these changes to every tile")
     options = parser.parse_args()
     options.run(options)
 

@@ -25,6 +25,8 @@ from augsweep.orchestrator.planning.planner import make_plan
 from augsweep.orchestrator.store.study import Study
 
 AUGSWEEP = str(Path(sys.executable).with_name("augsweep"))
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 TIMES = ["train_seconds", "test_seconds", "hardware"]
 
 

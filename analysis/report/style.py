@@ -82,7 +82,7 @@ def fonts() -> list[str]:
 
 def drawable(names: Sequence[str]) -> tuple[list[str], str]:
     """Return what a figure can write for the classes. If no font has their letters, that is numbers, with a key."""
-    files = (font_manager.findfont(font_manager.FontProperties([name])) for name in (_OWN_FONT, *fonts()[1:]))
+    files = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in (_OWN_FONT, *fonts()[1:]))
     letters = {code for file in files for code in font_manager.get_font(file).get_charmap()}
     if all(ord(letter) in letters for name in names for letter in name):
         return list(names), ""

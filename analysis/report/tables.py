@@ -29,7 +29,9 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 # Widths are in digits. LaTeX's narrowest usual page holds 81 of them in footnote size.
 _PAGE_WIDTH, _PADDING, _PROSE_WIDTH = 80, 1.6, 18
+_BROWSER_WIDTH = 96  # which also fits when it prints
 _LONGEST_WORD = 14  # characters, after which a word may break
+_LONGEST_FIGURE = 22  # characters of a score with its interval
 _GROUPING_COLUMN = "Model"
 
 
@@ -38,6 +40,12 @@ class Block:
     headings: list[str]
     groups: list[tuple[str, list[list[str]]]]  # rows, under a title that may be blank
     text_columns: int
+
+    @cached_property
+    def is_prose(self) -> list[bool]:
+        """Tell for each column whether it holds phrases, which wrap and are aligned left."""
+        rows = [row for _, own in self.groups for row in own]
+        return [any(len(row[at]) > _LONGEST_FIGURE for row in rows) for at in range(len(self.headings))]
 
 
 @dataclass(frozen=True)
@@ -57,8 +65,7 @@ class Table:
     def key(self) -> str:
         return LEAK_KEY if re.search(f"[{''.join(LEAK_MARKS.values())}]", str([*self.shown, *self.rows])) else ""
 
-    @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self, width: int = _BROWSER_WIDTH) -> list[Block]:
         """Share the columns out. Models' names are long, so they go above their rows."""
         headings = list(map(str, self.shown.columns))
         first = int(headings[0] == _GROUPING_COLUMN and self.text_columns > 1)
@@ -68,7 +75,7 @@ class Table:
         repeated = list(range(first, self.text_columns))
         shares: list[list[int]] = [[]]
         for column in range(self.text_columns, len(headings)):
-            if shares[-1] and sum(needs[at] for at in (*repeated, *shares[-1], column)) > _PAGE_WIDTH:
+            if shares[-1] and sum(needs[at] for at in (*repeated, *shares[-1], column)) > width:
                 shares.append([])
             shares[-1].append(column)
         groups = [(title, list(rows)) for title, rows in groupby(self.rows, lambda row: row[0] if first else "")]
@@ -91,7 +98,7 @@ def latex(text: str) -> str:
 
 def latex_table(table: Table) -> str:
     lines = [r"% Needs \usepackage{booktabs,longtable}", r"{\footnotesize\setlength{\tabcolsep}{3pt}"]
-    for number, block in enumerate(table.blocks):
+    for number, block in enumerate(table.blocks(_PAGE_WIDTH)):
         caption = rf"\caption{{{latex(f'{table.caption} {table.key}'.strip())}}} \\"
         lines += [r"\addtocounter{table}{-1}"] if number else []
         lines += _latex_block(block, [] if number else [caption])
@@ -100,7 +107,10 @@ def latex_table(table: Table) -> str:
 
 def _latex_block(block: Block, caption: list[str]) -> list[str]:
     def line(cells: Sequence[str]) -> str:
-        sides = (r"\raggedright" if at < block.text_columns else r"\raggedleft" for at in range(len(cells)))
+        sides = (
+            r"\raggedright" if at < block.text_columns or block.is_prose[at] else r"\raggedleft"
+            for at in range(len(cells))
+        )
         return (
             " & ".join(f"{side} {latex(cell)}" for side, cell in zip(sides, cells, strict=True)) + r" \tabularnewline"
         )

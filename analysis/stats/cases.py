@@ -62,7 +62,9 @@ class Cases:
         keys = own.repeat * (self.unit.max() + 1) + own.unit
         first = own.where(np.unique(keys, return_index=True)[1])
         means = pd.DataFrame(own.probabilities).groupby(keys).mean().to_numpy()
-        return replace(first, image=first.unit, logits=np.log(means.clip(1e-300)))
+        is_dealt_apart = (pd.Series(own.fold).groupby(keys).nunique() > 1).any()
+        fold = np.ones_like(first.fold) if is_dealt_apart else first.fold  # then no one fold's model has called it
+        return replace(first, fold=fold, image=first.unit, logits=np.log(means.clip(1e-300)))
 
     def where(self, chosen: np.ndarray) -> Self:
         return type(self)(**{each.name: getattr(self, each.name)[chosen] for each in fields(self)})

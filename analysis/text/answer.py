@@ -47,12 +47,15 @@ class Answer:
 
 def answer_of(study: Overview) -> Answer:
     findings = study.main
+    further = [*set_sentences(study.sets, list(study.by_set)), *budget_sentences(study.budgets, findings)]
+    further += [*_leak_sentences(findings), *control_sentences(study.control_comparisons)]
+    further += [*elsewhere.site_sentences(study), *elsewhere.external_sentences(study)]
     if not findings.has_learnt:
         return Answer(
             headline=f"{trouble.failure(findings)} {trouble.cure(findings)}",
             sureness=[trouble.best_effort(findings), "No strategy or model is recommended."],
             next_step=NextStep("After changing study.toml, train again.", "augsweep run STUDY --yes"),
-            further=[],
+            further=further,
             cautions=cautions(findings),
         )
     own_question = budget_headline(study.budgets) or set_headline(study.sets, list(study.by_set))
@@ -64,9 +67,6 @@ def answer_of(study: Overview) -> Answer:
         _leak_headline(findings),
         outside,
     ]
-    further = [*set_sentences(study.sets, list(study.by_set)), *budget_sentences(study.budgets, findings)]
-    further += [*_leak_sentences(findings), *control_sentences(study.control_comparisons)]
-    further += [*elsewhere.site_sentences(study), *elsewhere.external_sentences(study)]
     return Answer(
         headline=" ".join(filter(None, headline)),
         sureness=_how_sure(findings),

@@ -14,6 +14,9 @@ _LEAST_OVERLAP = 0.4  # of the image that shows less
 _LEAST_CORRELATION = 0.6
 # Correlation in standard errors, given how much independent detail there is. Simple shapes agree by chance.
 _LEAST_EVIDENCE = 14.0
+# Of nearly bare glass, compression leaves only the mottling. That is compared at a coarser scale, where there is less
+# of it, so it must cover the picture: a speck alone would match any other.
+_FAINT_SHRINKING, _FAINT_CORRELATION, _FAINT_EVIDENCE, _FAINT_DETAILS = 3, 0.42, 5.0, 30
 _MOST_ZOOM = 3.5
 _LEAST_SHIFT = 0.1  # of the side, between the centres of two tiles that overlap
 _TURNS = [
@@ -32,7 +35,7 @@ def match_whole(one: Sketch, other: Sketch) -> Relation | None:
     small, against = _thumbnail(one), _thumbnail(other)
     turned = [(small if turn[0, 0] else small.T)[:: turn[1].sum(), :: turn[0].sum()] for turn in _TURNS]
     likeness = np.reshape(turned, (len(_TURNS), -1)) @ against.ravel()
-    if likeness.max() < 0.6:
+    if likeness.max() < (_FAINT_CORRELATION if one.is_faint or other.is_faint else _LEAST_CORRELATION):
         return None
     size, other_size = np.array(one.grey.shape[::-1]), np.array(other.grey.shape[::-1])
     linear = other_size[:, None] * _TURNS[likeness.argmax()] / size
@@ -91,13 +94,30 @@ def agreement(one: Sketch, other: Sketch, transform: np.ndarray) -> float:
     shared = np.logical_and(reached, other.grey).view(np.uint8)
     if shared.sum() < _LEAST_OVERLAP * min(np.count_nonzero(other.grey), np.count_nonzero(one.grey) * most * least):
         return 0.0
-    inner = cv2.erode(shared, np.ones((5, 5), np.uint8), borderValue=[0], borderType=cv2.BORDER_CONSTANT)
-    ours, theirs = _detail(moved, shared) * inner, _detail(other.grey.astype(np.float32), shared) * inner
-    correlation = float((ours * theirs).sum() / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-6))
-    if correlation < _LEAST_CORRELATION:
+    pictures = (moved, other.grey.astype(np.float32))
+    if found := _correlation(*pictures, shared, _LEAST_CORRELATION, _LEAST_EVIDENCE):
+        return found
+    if not (one.is_faint or other.is_faint):
         return 0.0
-    evidence = np.arctanh(min(correlation, 0.995)) * _independent_details(ours + theirs) ** 0.5
-    return correlation if evidence >= _LEAST_EVIDENCE else 0.0
+    coarse = tuple(max(1, side // _FAINT_SHRINKING) for side in size)
+    ours, theirs, share = (
+        cv2.resize(each, coarse, interpolation=cv2.INTER_AREA) for each in (*pictures, shared.astype(np.float32))
+    )
+    return _correlation(
+        ours, theirs, (share > 0.99).view(np.uint8), _FAINT_CORRELATION, _FAINT_EVIDENCE, _FAINT_DETAILS
+    )
+
+
+def _correlation(
+    one: np.ndarray, other: np.ndarray, shared: np.ndarray, least: float, least_evidence: float, least_details: int = 0
+) -> float:
+    """Return the correlation of the two pictures' detail where it is `shared`, or 0 if that could be chance."""
+    inner = cv2.erode(shared, np.ones((5, 5), np.uint8), borderValue=[0], borderType=cv2.BORDER_CONSTANT)
+    ours, theirs = _detail(one, shared) * inner, _detail(other, shared) * inner
+    correlation = float((ours * theirs).sum() / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-6))
+    if correlation < least or (details := _independent_details(ours + theirs)) < least_details:
+        return 0.0
+    return correlation if np.arctanh(min(correlation, 0.995)) * details**0.5 >= least_evidence else 0.0
 
 
 def _correspond(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

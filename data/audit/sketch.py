@@ -15,6 +15,7 @@ KEYPOINTS = 112
 # A SIFT descriptor is 4 x 4 cells of 8 directions. This order gives that of the mirrored patch.
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1][:, :, -np.arange(8) % 8].ravel()
 _PADDING_LEVEL, _PADDING_MARGIN = 14, 7
+_FAINT_DEVIATION = 25
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Sketch:
     grey: np.ndarray  # uint8; 0 marks padding
     points: np.ndarray  # (keypoints, 2) float32, strongest first
     descriptors: np.ndarray  # (keypoints, 128) uint8 RootSIFT, of length about 512
+
+    @property
+    def is_faint(self) -> bool:
+        """Tell whether it has so little contrast that stretching stopped far short of the usual."""
+        return cv2.meanStdDev(self.grey, mask=self.grey)[1].item() < _FAINT_DEVIATION
 
 
 def make_sketch(path: Path, bits: int) -> Sketch:

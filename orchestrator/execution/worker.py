@@ -89,7 +89,10 @@ def _device(seat: Seat, sweep: Sweep, model: str) -> Iterator[Device]:
 
 def _train(seat: Seat, sweep: Sweep, job: Job, source: Source, device: Device) -> None:
     matrix, first, dataset = sweep.matrix, job.twins[0], source.dataset
-    spec, hardware = matrix.models[job.model], _hardware(device, seat)
+    spec, hardware = (
+        matrix.models[job.model],
+        _hardware(device, replace(seat, card="") if matrix.recipe.is_frozen else seat),
+    )
     writers = {twin.trial.id: TrialWriter(seat, sweep, twin, dataset, hardware) for twin in job.twins}
 
     def twin_of(writer: TrialWriter) -> Twin:
@@ -145,7 +148,7 @@ def _hardware(device: Device, seat: Seat) -> Hardware:
         precision="bf16" if device.bf16 else "fp32",
         threads=torch.get_num_threads(),
         trials_on_device=seat.at_once,
-        gpu=seat.card if device.is_gpu else "",
+        gpu=seat.card,
         host=platform.node(),
         pid=os.getpid(),
     )

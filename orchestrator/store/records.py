@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_serializer
 
 from ...analysis.stats.metrics import Tally
 from ...data.files import look_afresh, read_json, replacing, write_json
 from ...data.strategies import Leak
-from ...training.history import Epoch
+from ...training.history import Epoch, History
 from .trials import ARTIFACTS, FAILURE, FAILURE_LOG, PROGRESS, RESULT, WEIGHTS, Trial
 
 State = Literal["pending", "running", "interrupted", "failed", "finished"]
@@ -62,6 +62,10 @@ class Started(JsonRecord):
     versions: dict[str, str]
     epochs_done: int | float  # with the part of an epoch that is under way
     history: list[Epoch]  # only the epochs that are safe on disk
+
+    @field_serializer("history")
+    def _as_checkpoints_have_it(self, epochs: list[Epoch]) -> list[dict[str, Any]]:
+        return History(epochs).to_json()
 
 
 class Progress(Started):

@@ -40,17 +40,20 @@ def study(gains):
 def test_a_set_replaces_the_first_only_by_a_win_and_the_answer_is_then_about_it():
     gains = {("B", PAPER, "all"): -0.1, ("C", PAPER, "all"): -0.1, ("C", "bad", "all"): -0.25}
     document = compose(overview(study(gains)))
-    assert document.headline.startswith("Inconclusive")
-    assert "No augmentation set was shown to beat flips_turns" in document.answer[0]
-    assert document.answer[1] == "bad did worse than no augmentation."
+    assert document.headline.startswith("No augmentation set was shown to beat flips_turns.")
+    assert document.further[1] == "bad did worse than no augmentation."
 
     found = overview(study(gains | {("C", "stain", "all"): 0.05}))
     document = compose(found)
-    assert document.headline == "Split first, then augment only the training part (strategy C, stain)."
+    assert document.headline.startswith("The augmentation set stain beat flips_turns by 1")
+    assert "Split first, then augment only the training part (strategy C, stain)." in document.headline
     assert found.sets.set_index(["strategy", "reference"])["difference"]["stain", PAPER] == pytest.approx(
         0.15, abs=0.03
     )
-    assert found.main.choice.is_selected and "7 copies with stain 0.3" in document.sections[-1].parts[0]
+    assert (
+        found.main.choice.is_selected
+        and "7 copies with random changes in each stain of up to 30%" in document.attachments["methods.txt"]
+    )
     assert len(found.summary.query("metric == 'accuracy'")) == 4 * 2
 
 
@@ -65,9 +68,9 @@ def test_each_control_splits_a_difference_into_its_causes():
     differences = found.control_comparisons.set_index("question")["difference"]
     assert differences.tolist() == pytest.approx([0.15, 0, 0.1, 0.1, 0, 0], abs=0.03)
     steps, leaks, images = (sentence for sentence in compose(found).answer if sentence.startswith("Of "))
-    assert steps.endswith("only the effect of more steps is conclusive.")
-    assert "from leaked patients" in leaks and leaks.endswith("leaked copies, and both are conclusive.")
-    assert "more distinct images" in images and images.endswith("neither is conclusive.")
+    assert steps.endswith("only the effect of more steps was shown to be more than chance.")
+    assert "from leaked patients" in leaks and leaks.endswith("leaked copies, and both are more than chance.")
+    assert "more distinct images" in images and images.endswith("none of that was shown to be more than chance.")
     assert set(found.main.cells["strategy"]) == set("BCEF")
 
 
@@ -79,13 +82,20 @@ def test_a_budget_is_worth_the_plain_images_that_score_the_same():
     assert found.budgets.gains["verdict"].tolist() == ["higher", "inconclusive", "lower"]
     document = compose(found)
     assert found.budgets.overall["difference"].item() == pytest.approx(found.budgets.gains["difference"].mean())
-    assert document.answer[-1].startswith("With flips_turns, 10 images did as well as about")
+    assert document.further[0].startswith("With flips_turns, 10 images did as well as about")
     assert "only 1000 images" in document.cautions[0]
 
-    right = {int(n): found.parts[PAPER, n].marks["C", "model"].right[0, :, 0] == 1 for n in plain}
+    right = {int(n): found.parts[PAPER, n].marks["C", "model"].share_right == 1 for n in plain}
     for images, expected in ((100, right[100] & ~right[10]), (1000, right[1000] & ~right[100] & ~right[10])):
         listed = found.budgets.newly_right.groupby("images").get_group(images)
         assert sorted(listed.index) == np.flatnonzero(expected).tolist()
+
+
+def test_the_headline_of_a_study_of_budgets_is_about_its_budgets():
+    gains = {
+        (letter, PAPER, n): 0.06 * (letter == "C" and n != "1000") for n in ("1000", "100", "10") for letter in "BC"
+    }
+    assert compose(overview(study(gains))).headline.startswith("With few images, augmenting with flips_turns gained")
 
 
 def test_a_budget_with_no_room_for_copies_is_not_what_the_answer_is_about():

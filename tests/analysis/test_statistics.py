@@ -6,14 +6,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from simulations import SCENARIOS, one_study, simulate
+from simulations import SCENARIOS, one_study, simulate, verdicts
+from simulations import marks_of as simulated_marks
 from sklearn import metrics
 
 from augsweep.analysis.stats.cases import Cases
 from augsweep.analysis.stats.comparisons import all_comparisons, choose_strategy
-from augsweep.analysis.stats.intervals import clopper_pearson, estimate_accuracy, estimate_auc, estimate_counts
-from augsweep.analysis.stats.marks import Marks
-from augsweep.analysis.stats.verdicts import holm
+from augsweep.analysis.stats.intervals import (
+    clopper_pearson,
+    estimate_accuracy,
+    estimate_auc,
+    estimate_counts,
+    estimate_score,
+)
+from augsweep.analysis.stats.marks import Marks, marks_of
+from augsweep.analysis.stats.metrics import Scoring
+from augsweep.analysis.stats.paired import Gap, Question, variance_of_mean
+from augsweep.analysis.stats.power import detectable_difference
+from augsweep.analysis.stats.verdicts import holm, judged
 
 seeds = st.integers(0, 2**32)
 
@@ -140,3 +150,73 @@ def test_more_than_127_folds_all_count():
 
     compared = all_comparisons({("C", "model"): marks(image >= 0), ("B", "model"): marks(image < 150)}, image)
     assert compared[["difference", "folds"]].to_numpy().tolist() == [[0.5, 300]]
+
+
+def test_weights_share_out_the_chance_of_a_false_alarm():
+    assert holm(np.array([0.03, 0.001, 0.2]), np.array([8.0, 1, 1])) == pytest.approx([0.03 * 9 / 8, 0.01, 0.2])
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "auc"])
+@pytest.mark.parametrize("classes", [2, 3])
+@given(seed=seeds)
+def test_the_marks_average_to_the_score(seed, classes, metric):
+    cases, scoring = random_cases(seed, classes), Scoring(metric, 1 if classes == 2 else None)
+    assert marks_of(cases, scoring).mean() == pytest.approx(estimate_score(cases, scoring).estimate)
+
+
+@pytest.mark.parametrize(
+    ("metric", "statistic"),
+    [("balanced_accuracy", lambda c: metrics.balanced_accuracy_score(c.label, c.predicted)), ("auc", fold_mean_auc)],
+)
+def test_the_marks_vary_as_the_score_does(metric, statistic):
+    cases = simulate(SCENARIOS["uneven"], 60, 0, {"C": 0})["C"].test_set("original")
+    replicates = [statistic(cases.where(cases.unit != unit)) for unit in range(60)]
+    from_marks = variance_of_mean(marks_of(cases, Scoring(metric, 1)), cases.unit)
+    assert from_marks == pytest.approx(np.var(replicates) * 59, rel=0.25)
+
+
+def test_a_gain_of_five_points_is_often_found_with_thirty_patients():
+    gains = dict.fromkeys("AB", -0.05) | dict.fromkeys("CDEF", 0.0)
+    assert np.mean([verdicts(SCENARIOS["usual"], 30, seed, gains)["CB"] == "higher" for seed in range(100)]) >= 0.4
+
+
+def main_comparison(scenario, patients, gain, seed=0):
+    return all_comparisons(*simulated_marks(scenario, patients, seed, {"B": -gain, "C": 0})).iloc[0]
+
+
+def test_repeats_narrow_the_interval_but_not_to_nothing():
+    def width(repeats):
+        rows = [main_comparison(replace(SCENARIOS["usual"], repeats=repeats), 30, 0, seed) for seed in range(15)]
+        return np.mean([row["high"] - row["low"] for row in rows])
+
+    once, thrice, often = map(width, (1, 3, 12))
+    assert thrice < 0.7 * once and 0.3 * once < often < thrice
+
+
+def test_the_four_verdicts_are_told_apart():
+    calm = replace(SCENARIOS["usual"], model=0.0)
+    assert main_comparison(calm, 600, 0.05)["verdict"] == "higher"
+    assert main_comparison(calm, 600, 0)["verdict"] == "equivalent"
+    assert main_comparison(calm, 10, 0)["verdict"] == "inconclusive"
+    marks, units = simulated_marks(calm, 10, 0, {"C": 0})
+    assert all_comparisons(marks | {("D", "0"): marks["C", "0"]}, units)["verdict"].tolist() == ["identical"]
+
+
+def test_an_open_question_says_whether_repeats_or_only_patients_would_settle_it():
+    asked = Question("C", "B", "", *[{"0": simulated_marks(SCENARIOS["usual"], 6, 0, {"C": 0})[0]["C", "0"]}] * 2)
+    noisy_training = Gap(0.04, False, 1e-4, 1e-4, 9e-4, 0, units=100, folds=5, repeats=1)
+    few_patients = replace(noisy_training, by_unit=9e-4, by_unit_in_one_repeat=9e-4, by_training=0)
+    [by_repeats], [by_patients] = (judged([asked], [gap]).to_dict("records") for gap in (noisy_training, few_patients))
+    assert by_repeats["verdict"] == by_patients["verdict"] == "inconclusive"
+    more = by_repeats["more_repeats"]
+    assert noisy_training.with_repeats(more).tested().p >= 0.05 > noisy_training.with_repeats(more + 1).tested().p
+    assert (by_patients["more_repeats"], by_patients["times_the_patients"]) == (0, 3)
+
+
+@pytest.mark.parametrize(("name", "patients"), [("usual", 30), ("uneven", 90), ("3 repeats", 30)])
+def test_the_difference_that_plan_calls_detectable_is_mostly_detected(name, patients):
+    scenario = SCENARIOS[name]
+    cases = simulate(replace(scenario, repeats=1), patients, 0, {"C": 0})["C"].test_set("original")
+    gain = detectable_difference(cases.label, cases.unit, scenario.folds, scenario.repeats, scenario.metric)
+    gains = dict.fromkeys("AB", -gain) | dict.fromkeys("CDE", 0.0)
+    assert 0.55 <= np.mean([verdicts(scenario, patients, seed, gains)["CB"] == "higher" for seed in range(40)]) < 1

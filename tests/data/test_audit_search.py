@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from changes import CHANGES, texture
+from changes import CHANGES, recompressed, texture
 from PIL import Image, ImageDraw
 from sklearn.datasets import load_digits
 
@@ -58,3 +58,16 @@ def test_simple_shapes_that_look_alike_are_not_copies(tmp_path, size):
     ones = (Image.fromarray((15 * digit).astype(np.uint8)) for digit in digits.images[digits.target < 2][:120])
     images = {str(number): one.resize((size, size), Image.Resampling.BICUBIC) for number, one in enumerate(ones)}
     assert families(images, tmp_path) == set()
+
+
+def test_nearly_bare_glass_is_found_after_hard_compression_but_not_joined_by_a_speck(tmp_path):
+    def glass(seed):
+        mottling = texture(np.random.default_rng(seed), 160)[..., 0].astype(float)
+        return Image.fromarray((228 + 2.5 * (mottling - mottling.mean()) / mottling.std()).round().astype(np.uint8))
+
+    images = {str(seed): glass(seed) for seed in range(30)}
+    images |= {f"copy {seed}": recompressed(glass(seed), 25) for seed in range(8)}
+    for number in range(10):
+        images[f"speck {number}"] = Image.new("L", (160, 160), 240)
+        ImageDraw.Draw(images[f"speck {number}"]).ellipse((40 + 7 * number, 60, 46 + 8 * number, 70), fill=225)
+    assert families(images, tmp_path) == {frozenset([str(seed), f"copy {seed}"]) for seed in range(8)}

@@ -104,7 +104,7 @@ def test_an_exported_fold_reproduces_the_studys_predictions_without_the_study(st
 
 def test_export_chooses_f_only_when_asked_and_overwrites_nothing(study, tmp_path, capsys):
     stored = json.loads((export(study, tmp_path / "a") / "model.json").read_text())
-    assert "C (train-only), an ensemble of 3 folds" in capsys.readouterr().out
+    assert "C (training augmented), an ensemble of 3 folds" in capsys.readouterr().out
     assert (stored["classes"], stored["spec"]["image_size"]) == (["synthetic_benign", "synthetic_tumour"], 16)
     with pytest.raises(InputError, match="already exists"):
         export(study, tmp_path / "a")

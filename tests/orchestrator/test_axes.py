@@ -114,7 +114,9 @@ def test_any_part_of_the_matrix_can_be_reported(wide, seed):
     kept = {t: r for t, r in records.items() if (t.strategy, t.variant) in arms and (t.fold == 1 or rng.random() < 0.6)}
     document = compose(overview(gather(Study(wide), matrix, kept)))
     assert f"{len(kept)} of 60 trials" in document.cautions[0]
-    assert len(document.more_data["summary"].drop_duplicates(["strategy", "augmentation", "budget"])) == len(set(arms))
+    assert len(document.attachments["summary.csv"].drop_duplicates(["strategy", "augmentation", "budget"])) == len(
+        set(arms)
+    )
     for section in document.sections[2:5]:
         assert all(part.draw().axes for part in section.parts if isinstance(part, Figure))
 

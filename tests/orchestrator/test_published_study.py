@@ -52,7 +52,7 @@ def test_a_test_part_may_lack_its_patients_and_the_report_then_says_so(download,
     assert "Look it over" in capsys.readouterr().out
     found = planned(tmp_path / "study", download, test_part="test")
     assert len(found.inputs.external.images) == 9
-    assert any("external test set's patients are unknown" in caution for caution in found.matrix.dataset.cautions)
+    assert any("patients of the external test set are unknown" in caution for caution in found.matrix.dataset.cautions)
 
 
 def test_an_open_question_stays_open_in_the_settings(download, tmp_path, capsys):

@@ -64,7 +64,7 @@ def test_piped_output_is_plain_and_ray_is_in_its_log(reference):
     output = (reference.parent / "output.txt").read_text()
     assert "\x1b" not in output and "Ray" not in output
     assert output.count(": finished at epoch") == 18
-    assert re.search(r"F before-any-split +augmented +test +\d\.\d{3}", output)
+    assert re.search(r"F before-any-split +test +- +\d\.\d{3}", output)
     assert "Started a local Ray instance" in (reference / "logs/ray.log").read_text()
 
 

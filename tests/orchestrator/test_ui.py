@@ -13,10 +13,7 @@ from augsweep.orchestrator import run
 from augsweep.orchestrator.commands.ui import up_to_date
 from augsweep.orchestrator.console.terminal import Terminal
 from augsweep.orchestrator.store.study import Study
-from helpers import write_study
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from helpers import CHROMIUM, OFFLINE, write_study
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 
@@ -85,9 +82,9 @@ def test_the_first_page_answers_and_survives_back_and_reload(study, shown, page)
 def test_the_description_leads_to_the_report_and_to_the_other_views(shown, page):
     page.goto(shown.strategies)
     frame = follow(page, "The report").frame_locator("iframe")
-    expect(frame.get_by_role("heading", name="Methods")).not_to_be_in_viewport()
-    frame.get_by_role("link", name="Methods").click()
-    expect(frame.get_by_role("heading", name="Methods")).to_be_in_viewport()
+    expect(frame.get_by_role("heading", name="Methods", exact=True)).not_to_be_in_viewport()
+    frame.get_by_role("link", name="Methods", exact=True).click()
+    expect(frame.get_by_role("heading", name="Methods", exact=True)).to_be_in_viewport()
 
     scores = follow(page, "All scores")
     expect(scores.get_by_text("11 matching runs")).to_be_visible()

@@ -170,7 +170,7 @@ def test_the_best_epochs_weights_are_the_ones_tested(tmp_path):
 
 
 def test_streaming_pixels_through_a_window_changes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("augsweep.training.scoring._CPU_BATCH_PIXELS", 0)
+    monkeypatch.setattr("augsweep.training.feed._CPU_BATCH_PIXELS", 0)
     assert run(tmp_path / "window", window_rows=11) == run(tmp_path / "resident")
 
 

@@ -106,7 +106,7 @@ def test_weights_that_cannot_be_fetched_are_an_error(tmp_path, monkeypatch):
         ("resnet_101", None, "Did you mean 'resnet101'"),
         ("resnet18", None, "Did you mean 'torchvision/resnet18'"),
         ("timm/resnet18.nope", None, "there is no model"),
-        ("timm/hf-hub:someone/model", None, "there is no model"),
+        ("timm/local-dir:absent", None, "there is no model"),
         ("inception_v3", 64, "can't take images of 64 px; its own size is 299"),
     ],
 )
