@@ -37,7 +37,7 @@ def assert_is_a_run(words):
 
 def test_the_examples_are_valid_and_the_papers_has_the_defaults():
     examples = {file.parent.name: read_settings(file) for file in ROOT.glob("examples/*/study.toml")}
-    assert len(examples) == 6 and examples["paper"].training == TrainingSettings(**TrainingSettings().model_dump())
+    assert len(examples) == 7 and examples["paper"].training == TrainingSettings(**TrainingSettings().model_dump())
 
 
 def test_the_scripts_pass_shellcheck():

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from ...data.errors import InputError
 from ...data.synthetic import CLASSES, write_tiles
-from ...training.recipe import SMALL_CNN
 from ..config.settings_file import settings_text
 from ..console.terminal import Terminal
 from ..store.study import Study, StudyPath
@@ -12,11 +11,22 @@ from .run import Outcome, run
 
 _TILES = "synthetic-tiles"
 # Few enough tiles, and enough epochs, that the model can memorise: only then does F's leak pay.
-_PATIENTS, _TILES_PER_PATIENT, _TILE_SIZE = 20, 8, 32
+_PATIENTS, _TILES_PER_PATIENT, _TILE_SIZE = 28, 8, 32
+# A tiny network that pools over the whole tile, as real ones do, and so can know a tile again when it is turned.
+_MODEL = "timm/test_byobnet"
 _SETTINGS = {
     "data": {"images": _TILES, "positive": CLASSES[1]},
-    "matrix": {"models": [SMALL_CNN]},
-    "training": {"learning_rate": 0.003, "max_epochs": 15, "pretrained": False, "image_size": _TILE_SIZE},
+    "matrix": {"models": [_MODEL]},
+    "training": {
+        "optimizer": "adamw",
+        "schedule": "cosine",
+        "learning_rate": 0.005,
+        "batch_size": 64,
+        "max_epochs": 25,
+        "patience": 25,
+        "pretrained": False,
+        "image_size": _TILE_SIZE,
+    },
 }
 
 
