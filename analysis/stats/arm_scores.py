@@ -46,8 +46,11 @@ def score_arm(evidence: Evidence, arm: Arm) -> ArmScores:
     variant = {"repeat": "all", "augmentation": arm.augmentation, "budget": arm.budget}
     for test_set in test_sets:
         cases, cell = every.test_set(test_set), names | {"test_set": test_set}
-        metrics = estimate_all(evidence.clustered(cases, arm.strategy), design.scoring.positive, design.classes)
-        overall = _overall(cases, metrics, design, runs, len(planned))
+        metrics = estimate_all(cases, design.scoring.positive, design.classes)
+        learning = _learning(cases, metrics, design)  # at these sites, however little they say of others
+        if (clustered := evidence.clustered(cases, arm.strategy)) is not cases:
+            metrics = estimate_all(clustered, design.scoring.positive, design.classes)
+        overall = _overall(cases, metrics, design, runs, len(planned)) | learning
         if test_set == "original":
             averaged = evidence.clustered(every.with_tta(), arm.strategy)
             metrics["tta_accuracy"], tta = estimate_accuracy(averaged), estimate_score(averaged, design.scoring)
@@ -81,15 +84,12 @@ def _rows_of(arm: Arm, table: pd.DataFrame) -> pd.DataFrame:
 def _overall(cases: Cases, metrics: dict[str, Estimate], design: Design, runs: pd.DataFrame, planned: int) -> Row:
     accuracy, score = metrics["accuracy"], metrics[design.scoring.metric]
     naive = clopper_pearson(accuracy.estimate, len(cases) / distinct(cases.repeat))
-    judged_by = "auc" if design.scoring.metric == "auc" else "balanced_accuracy"
-    chance = 0.5 if judged_by == "auc" else 1 / distinct(cases.label)
     return {
         "accuracy": accuracy.estimate,
         "low": accuracy.low,
         "high": accuracy.high,
         "width_if_independent": naive.high - naive.low,
         "majority_baseline": np.bincount(cases.label).max() / len(cases),
-        "flag": _flag(cases, design, is_at_chance=metrics[judged_by].estimate <= chance),
         "trials": len(cases.trials[1]),
         "planned_trials": planned,
         **{name: runs[name].mean() for name in ("val_accuracy", "epochs", "train_seconds")},
@@ -99,6 +99,14 @@ def _overall(cases: Cases, metrics: dict[str, Estimate], design: Design, runs: p
         "score_high": score.high,
         "validation_score": runs[f"val_{design.validation_metric}"].mean(),
         "test_like_validation": metrics[design.validation_metric].estimate,
+    }
+
+
+def _learning(cases: Cases, metrics: dict[str, Estimate], design: Design) -> Row:
+    judged_by = "auc" if design.scoring.metric == "auc" else "balanced_accuracy"
+    chance = 0.5 if judged_by == "auc" else 1 / distinct(cases.label)
+    return {
+        "flag": _flag(cases, design, is_at_chance=metrics[judged_by].estimate <= chance),
         "has_learnt": _beats(metrics[judged_by], chance),
         "ranks_well": _beats(metrics["auc"], 0.5),
     }

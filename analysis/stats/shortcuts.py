@@ -12,7 +12,7 @@ from ...data.splitting.folds import unit_folds
 from .cases import Cases
 from .intervals import estimate_auc
 
-MOST_FILES = 2000
+_FEWEST_FILES, _MOST_FILES, _MOST_BYTES = 200, 2000, 300e6  # so that it takes only seconds
 _FOLDS, _BINS = 5, 8
 _PRIOR_IMAGES = 2.0  # that each value of a cue is taken to have, with the classes' usual shares
 
@@ -21,7 +21,9 @@ def find_shortcuts(
     files: list[Path], labels: np.ndarray, units: np.ndarray, sites: np.ndarray | None, bits: int, track: Track
 ) -> list[Shortcut]:
     """Judge each cue that varies, by cross-validation that keeps units whole. Files are read for a sample only."""
-    chosen = np.sort(np.random.default_rng(0).permutation(len(files))[:MOST_FILES])
+    drawn = np.random.default_rng(0).permutation(len(files))[:_MOST_FILES]
+    affordable = np.searchsorted(np.cumsum([files[place].stat().st_size for place in drawn]), _MOST_BYTES)
+    chosen = np.sort(drawn[: max(_FEWEST_FILES, affordable)])
     cues = read_cues([files[place] for place in chosen], bits, track)
     chosen, found = chosen[cues.index], [] if sites is None else [judge_cue(SITE_CUE, sites, labels, units)]
     if len(cues):

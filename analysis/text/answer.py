@@ -46,20 +46,20 @@ class Answer:
 
 
 def answer_of(study: Overview) -> Answer:
-    findings = study.main
+    findings, alarm = study.main, elsewhere.site_alarm(study)
     further = [*set_sentences(study.sets, list(study.by_set)), *budget_sentences(study.budgets, findings)]
     further += [*_leak_sentences(findings), *control_sentences(study.control_comparisons)]
     further += [*elsewhere.site_sentences(study), *elsewhere.external_sentences(study)]
     if not findings.has_learnt:
         return Answer(
-            headline=f"{trouble.failure(findings)} {trouble.cure(findings)}",
+            headline=f"{trouble.failure(findings)} {trouble.cure(findings)} {alarm}".strip(),
             sureness=[trouble.best_effort(findings), "No strategy or model is recommended."],
             next_step=NextStep("After changing study.toml, train again.", "augsweep run STUDY --yes"),
             further=further,
             cautions=cautions(findings),
         )
     own_question = budget_headline(study.budgets) or set_headline(study.sets, list(study.by_set))
-    alarm, outside = elsewhere.site_alarm(study), elsewhere.external_headline(study)
+    outside = elsewhere.external_headline(study)
     headline = [
         alarm,
         own_question,
