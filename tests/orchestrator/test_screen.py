@@ -16,7 +16,7 @@ from augsweep.orchestrator.reporting.gathering import gather, load_finished
 from augsweep.orchestrator.screening.sampling import draw_rounds, pool_of, suggested_set
 from augsweep.orchestrator.store.study import Study
 from augsweep.training.models import construct, describe
-from helpers import dataset_of, write_study
+from helpers import dataset_of, write_images, write_study
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -85,3 +85,10 @@ def test_frozen_features_screen_the_studys_own_sets_and_the_report_says_so(study
     assert gather(Study(study), *load_finished(Study(study))).was_screened
     with pytest.raises(InputError, match="--features: there is no model 'pixel'"):
         screen(study, features="pixel")
+
+
+def test_a_model_that_learns_nothing_suggests_nothing(tmp_path, capsys):
+    images = write_images(tmp_path / "noise", [f"{'ab'[number % 8 == 0]}/{number}.png" for number in range(800)])
+    found = screen(write_study(tmp_path / "study", images, data={"families": "off"}))
+    assert found.suggested == {} and set(found.table["metric"]) == {"balanced_accuracy"}
+    assert "did not learn" in found.page.read_text() and "[augmentations" not in capsys.readouterr().out

@@ -169,3 +169,12 @@ def test_mlflows_variables_reach_a_new_study_but_never_redirect_an_old_one(
     said = " ".join(capsys.readouterr().out.split())
     assert "from MLFLOW_TRACKING_URI" in said and f"MLFLOW_TRACKING_URI is {proxy.uri}, but this study uses" in said
     assert "s3cr3t" not in said and contacted == []
+
+
+def test_the_pictures_of_mistakes_go_to_a_server_only_when_asked(study, track, runs, lab, request):
+    for is_asked in (False, True):
+        run(track(study, mistakes=is_asked), yes=True, quiet=True)
+        summaries = runs(f"{request.node.name}-summary")
+        assert (uploaded(lab, summaries, "index.html"), uploaded(lab, summaries, "mistakes.html")) == (1, is_asked)
+    assert "data:image/jpeg" in (study / "report/mistakes.html").read_text()
+    assert "data:image/jpeg" not in (study / "report/index.html").read_text()

@@ -6,12 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torchvision.transforms.v2 import functional
 
 from augsweep.data.augmentations import TURNS, USUAL_STRENGTHS, Augmentation, draws
 from augsweep.data.errors import InputError
 from augsweep.data.views import make_views, view_table
 from augsweep.training.augmenter import Augmenter
 from augsweep.training.functions import check_function
+from augsweep.training.trivial_augment import CHANGES
 from helpers import noise
 
 SIZE, KEYS = 20, np.arange(10, 14, dtype=np.uint64)
@@ -173,3 +175,22 @@ def test_the_views_of_stored_trials_do_not_move_with_kornia():
     """Raise Kornia's bound only while this passes. The values are the corners and middles of two views."""
     views = made(0, np.array([1, 2]), **EVERYTHING | {"trivial_augment": 0})
     assert views[:, ::9, ::9].ravel().tolist() == pytest.approx(STORED_PIXELS, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "theirs"),
+    [
+        (6, lambda image: functional.adjust_brightness(image, 1.495)),
+        (7, lambda image: functional.adjust_saturation(image, 1.495)),
+        (8, lambda image: functional.adjust_contrast(image, 1.495)),
+        (9, lambda image: functional.adjust_sharpness(image, 1.495)),
+        (10, lambda image: functional.posterize(image, 5)),
+        (11, lambda image: functional.solarize(image, 128)),
+        (12, functional.autocontrast),
+        (13, functional.equalize),
+    ],
+)
+def test_trivial_augments_changes_of_colour_equal_torchvisions(change, theirs):
+    images = torch.from_numpy(PIXELS).permute(0, 3, 1, 2) // 2 + 60
+    ours = CHANGES[change](images / 255, torch.full((len(images),), 0.5)).clamp(0, 1) * 255
+    assert (ours - theirs(images)).abs().mean() < 1
