@@ -1,7 +1,7 @@
 """An exported model: a folder with model.json and a safetensors file for each fold. It needs no study."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -48,6 +48,7 @@ class KeptModel:
     normalise: Normalisation = ""
     positive: str | None = None
     metric: str | None = None  # that its study was judged by
+    label_names: dict[str, str] = field(default_factory=dict)  # that its study gave to the labels in its tables
 
     def save(self) -> None:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
@@ -65,7 +66,7 @@ class KeptModel:
         spec = ModelSpec.from_json(stored["spec"])
         if not spec.architecture:
             describe(spec.name, None)  # refuses names that would make a library fetch and run something
-        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
         return cls(**known | {"folder": folder, "spec": spec})
 
     def remember_study(self, contents: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from unicodedata import east_asian_width
 
 import pandas as pd
 
@@ -32,6 +33,7 @@ _PAGE_WIDTH, _PADDING, _PROSE_WIDTH = 80, 1.6, 18
 _BROWSER_WIDTH = 96  # which also fits when it prints
 _LONGEST_WORD = 14  # characters, after which a word may break
 _LONGEST_FIGURE = 22  # characters of a score with its interval
+_WIDEST = f"%MW@m+{MINUS}<>&#"
 _GROUPING_COLUMN = "Model"
 
 
@@ -138,10 +140,12 @@ def _pieces(word: str) -> list[str]:
 
 
 def _width(text: str) -> float:
-    return sum(
-        1.8 if each in f"%MW@m+{MINUS}<>&#" or ord(each) > 0x2E00 else 1.5 if each.isupper() or each == "w" else 1
-        for each in text
-    )
+    def of_one(character: str) -> float:
+        if character in _WIDEST or east_asian_width(character) == "W":
+            return 1.8
+        return 1.5 if character.isupper() or character == "w" else 1
+
+    return sum(map(of_one, text))
 
 
 def _least_width(cells: Sequence[str]) -> float:

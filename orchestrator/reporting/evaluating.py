@@ -7,6 +7,7 @@ from ...data.dataset import Dataset, load_parts
 from ...data.dataset_summary import NO_PATIENTS
 from ...data.errors import InputError, counted, nearest, refuse, some
 from ...data.parallel import Track
+from ...data.reading.cells import folded, per_value
 from ...data.reading.source import Remarks, Source
 from ...training.kept_model import KeptModel
 
@@ -18,6 +19,11 @@ def unseen_images(kept: KeptModel, source: Source, scratch: Path, remarks: Remar
     dataset = load_parts(
         replace(source, site="", fold_column=""), scratch, sizes, remarks, track, least_bits=kept.bits
     ).dataset
+    names = {folded(old): new for old, new in kept.label_names.items()}
+    labels = per_value(
+        dataset.images["label"], lambda label: label if label in kept.classes else names.get(folded(label), label)
+    )
+    dataset = replace(dataset, images=dataset.images.assign(label=labels))
     refuse(
         (
             f"The class {name!r} is not one of the model's, which are "

@@ -66,6 +66,7 @@ def write_model(folder: Path, study: Study, matrix: Matrix, members: dict[Trial,
         normalise=matrix.normalisation(next(iter(members))),
         positive=matrix.positive,
         metric=matrix.scoring.metric,
+        label_names=matrix.settings.data.label_names,
     )
     kept.save()
     kept.remember_study(read_parquet(study.images_file)["content"])

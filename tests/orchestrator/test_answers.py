@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.metrics import accuracy_score, recall_score
 
 from augsweep.data.synthetic import write_tiles
-from augsweep.orchestrator import InputError, export, predict, report, run
+from augsweep.orchestrator import InputError, evaluate, export, predict, report, run
 from helpers import cli, mlflow_client, scores, trial_files, write_images, write_study
 
 LOGITS = ["logit_synthetic_benign", "logit_synthetic_tumour"]
@@ -100,6 +100,21 @@ def test_an_exported_fold_reproduces_the_studys_predictions_without_the_study(st
     from_mlflow = mlflow.pyfunc.load_model(model).predict(paths, params={"tta": True})
     assert from_mlflow[LOGITS].to_numpy() == pytest.approx(averaged.to_numpy(), abs=1e-4)
     assert np.allclose(from_mlflow.filter(like="probability").sum(axis=1), 1)
+
+
+def test_evaluate_knows_the_names_that_the_study_gave_its_labels(reference, tmp_path):
+    model, images = (
+        export(reference, tmp_path / "model", quiet=True),
+        write_images(tmp_path / "new", ["0/a.png", "1/b.png"]),
+    )
+    with pytest.raises(InputError, match="The class '0' is not one of the model's"):
+        evaluate(model, images, tmp_path / "out", quiet=True)
+    stored = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(
+        json.dumps(stored | {"label_names": dict(zip("01", stored["classes"], strict=True))})
+    )
+    evaluate(model, images, tmp_path / "out", quiet=True)
+    assert pd.read_csv(tmp_path / "out/predictions.csv")["label"].tolist() == stored["classes"]
 
 
 def test_export_chooses_f_only_when_asked_and_overwrites_nothing(study, tmp_path, capsys):

@@ -18,6 +18,7 @@ from augsweep.orchestrator.planning.grid import grid
 from augsweep.orchestrator.planning.missing_features import missing_features
 from augsweep.orchestrator.planning.planner import make_plan
 from augsweep.orchestrator.store.study import Study
+from augsweep.training.models import describe
 from helpers import assert_mirrors_results, noise, scores, start, wait_until, write_study
 
 ENCODER = "timm/hf-hub:timm/resnet18.a1_in1k"
@@ -151,7 +152,9 @@ def test_presets_are_written_out_and_the_papers_stays_the_default(tiles, tmp_pat
         for name in ("quick", "modern")
     }
     for name, tables in written.items():
-        read_settings(tmp_path / name / "study.toml")
+        assert all(
+            describe(model, None).licence for model in read_settings(tmp_path / name / "study.toml").matrix.models
+        )
         assert (tables["training"]["class_weights"], tables["training"]["stop_metric"]) == (
             "balanced",
             "balanced_accuracy",
